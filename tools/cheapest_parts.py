@@ -25,6 +25,7 @@ from frrkit.experiments.studies import (
     colored_variants,
     condition,
     dials,
+    follow_up,
     inherited_head,
     invariance,
     pacs,
@@ -113,6 +114,9 @@ PARTS = {
         ],
         _first_seed("colored-mnist-variants"),
     ),
+    "colored-mnist-follow-up": Part(
+        15, _METHOD, (), partial(follow_up.on_colored_mnist, seeds=follow_up.COLORED_SEEDS[:1])
+    ),
     "colored-mnist-search": Part(15, _TRIAL, [_first_trial(colored.SEARCH, "FRR-L")]),
     "colored-mnist-training-time": Part(
         5,
@@ -122,6 +126,9 @@ PARTS = {
     "colored-mnist-transplant": Part(20, (*_METHOD, "lr"), [_COLORED_SEED]),
     "mnist-cifar": Part(
         115, _REGIME, (), partial(run_mnist_cifar, seeds=[0], regimes=["E1", "E4", "E8"])
+    ),
+    "mnist-cifar-follow-up": Part(
+        420, _REGIME, (), partial(follow_up.on_mnist_cifar, seeds=follow_up.MNIST_CIFAR_SEEDS[:1])
     ),
     "mnist-cifar-teacher": Part(
         10,
