@@ -18,27 +18,27 @@
 # 2.2 of [the paper](bibliography.md).
 
 # %% tags=["remove-cell"]
-# On Colab this cell installs frrkit, and keeps Colab's torch and numpy. Elsewhere it does nothing.
+# @title Install frrkit, if it is missing
 import subprocess
 import sys
 from importlib.metadata import distributions
 from pathlib import Path
 
-# frrkit's git URL (git+https://HOST/OWNER/NAME@VERSION), or the path of its wheel or folder.
+# The address or path of frrkit's wheel, or its git URL. If empty, a wheel beside this notebook.
 SOURCE = ""
-KEEP_RUNS_ON_DRIVE = False  # True keeps trained networks, and resumes them, after a disconnection
+KEEP_RUNS_ON_DRIVE = False  # On Colab, True keeps trained networks after a disconnection
 
-if "google.colab" in sys.modules and not any(distributions(name="frrkit")):
-    if not SOURCE:
+if not any(distributions(name="frrkit")):
+    source = SOURCE or next(map(str, Path().glob("frrkit-*.whl")), "")
+    if not source:
         raise RuntimeError(
-            "This notebook doesn't know where frrkit is. Set SOURCE in this cell to its git URL, "
-            "or upload its wheel to Colab's Files pane and set SOURCE to the wheel's name. "
-            "`pip wheel --no-deps .` makes the wheel in a copy of frrkit."
+            "Upload frrkit-0.1.0-py3-none-any.whl beside this notebook (on Colab, to the Files "
+            "pane), and run this cell again. The book's front page links to that file."
         )
     # Never a bare name: on PyPI, that would be someone else's package.
-    location = SOURCE if "://" in SOURCE else str(Path(SOURCE).resolve())
-    command = [sys.executable, "-m", "pip", "install", location]
-    for name in ("numpy", "torch", "torchvision"):
+    location = source if "://" in source else Path(source).resolve().as_uri()
+    command = [sys.executable, "-m", "pip", "install", f"frrkit[notebook] @ {location}"]
+    for name in ("numpy", "torch", "torchvision"):  # keep those that are here
         command += [f"{name}=={present.version}" for present in distributions(name=name)][:1]
     installed = subprocess.run(command, capture_output=True, text=True)
     if installed.returncode:

@@ -21,6 +21,9 @@ from nbformat import NotebookNode
 ROOT = Path(__file__).resolve().parent.parent
 BOOK = ROOT / "book"
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+# Colab and JupyterLab know nothing of tags. They fold by metadata, and then show this first line.
+TITLE = "# @title"
+_FOLDED = {"hide-cell": "Solution", "remove-cell": "Checks of what the text says"}
 
 _METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
@@ -51,7 +54,13 @@ def read(path: Path) -> NotebookNode:
     """A notebook from its `.ipynb` or its `.py`."""
     if not path.is_file():
         sys.exit(f"{path} is missing. A chapter is a .py, and `make refresh` writes its .ipynb.")
-    return jupytext.read(path) if path.suffix == ".py" else nbformat.read(path, as_version=4)
+    if path.suffix != ".py":
+        return nbformat.read(path, as_version=4)
+    notebook = jupytext.read(path)
+    for cell in notebook.cells:
+        if (tag := _folding_tag(cell)) and not cell.source.startswith(TITLE):
+            cell.source = f"{TITLE} {_FOLDED[tag]}\n{cell.source}"
+    return notebook
 
 
 def execute(notebook: NotebookNode, name: str) -> None:
@@ -82,6 +91,10 @@ def cell_id(source: str, occurrence: int = 1) -> str:
     return hashlib.sha256(f"{occurrence}{source}".encode()).hexdigest()[:8]
 
 
+def _folding_tag(cell: NotebookNode) -> str | None:
+    return next((tag for tag in cell.metadata.get("tags", ()) if tag in _FOLDED), None)
+
+
 def _kernel_environment() -> dict[str, str]:
     environment = {**os.environ, "FRRKIT_PROGRESS": "0"}
     # The kernel works in another folder, where a relative path would mean something else.
@@ -102,6 +115,9 @@ def _tidy(notebook: NotebookNode) -> None:
         cell.id = cell_id(cell.source, seen[cell.source])
         tags = cell.metadata.get("tags")
         cell.metadata = nbformat.from_dict({"tags": tags} if tags else {})
+        if tag := _folding_tag(cell):
+            hidden = {"source_hidden": True, "outputs_hidden": tag == "hide-cell"}
+            cell.metadata.update(cellView="form", collapsed=tag == "hide-cell", jupyter=hidden)
         for number, output in enumerate(cell.get("outputs", [])):
             if "text/html" in output.get("data", {}):
                 _tidy_html(output.data, f"{cell.id[:4]}{number:x}")

@@ -9,6 +9,7 @@ from frrkit import __version__  # loads nothing else, so `make read` can import 
 from tools.chapters import ROOT
 
 RELEASE_TAG = f"v{__version__}"
+WHEEL = f"frrkit-{__version__}-py3-none-any.whl"
 
 
 def repository_url(root: Path = ROOT) -> str | None:

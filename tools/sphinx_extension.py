@@ -6,6 +6,8 @@ from html import escape
 import nbformat
 from sphinx.application import Sphinx
 
+from tools.chapters import TITLE
+
 # The spaces of "49.9 ± 0.8" and "+0.6 [-2.1, +3.4]", at which a narrow column would break them.
 _WITHIN_A_FIGURE = re.compile(
     r"(?<=\d) (?=± |\[[+-]?\d[\d.]*, )|(?<=±) |(?<=\d,) (?=[+-]?[\d.]+\])"
@@ -23,6 +25,8 @@ def _describe_figures(app: Sphinx, page: str, source: list[str]) -> None:
         return
     notebook = nbformat.reads(source[0], as_version=4)
     for cell in notebook.cells:
+        if cell.source.startswith(TITLE):  # the page has a fold of its own
+            cell.source = cell.source.partition("\n")[2]
         for output in cell.get("outputs", []):
             if "text/html" in output.get("data", {}):
                 output.data["text/html"] = _WITHIN_A_FIGURE.sub("\xa0", output.data["text/html"])

@@ -9,32 +9,32 @@ import nbformat
 
 from frrkit.files import atomic_write
 from tools.chapters import ROOT, cell_id
-from tools.repository import RELEASE_TAG, checked_url, repository_url
+from tools.repository import RELEASE_TAG, WHEEL, checked_url, repository_url
 
 # An install cell is known by its first words, so keep them.
-_OPENING = "# On Colab this cell installs frrkit"
+_OPENING = "# @title Install frrkit"
 _CELL = """\
-# On Colab this cell installs frrkit, and keeps Colab's torch and numpy. Elsewhere it does nothing.
+# @title Install frrkit, if it is missing
 import subprocess
 import sys
 from importlib.metadata import distributions
 from pathlib import Path
 
-# frrkit's git URL (git+https://HOST/OWNER/NAME@VERSION), or the path of its wheel or folder.
+# The address or path of frrkit's wheel, or its git URL. If empty, a wheel beside this notebook.
 SOURCE = ""
-KEEP_RUNS_ON_DRIVE = False  # True keeps trained networks, and resumes them, after a disconnection
+KEEP_RUNS_ON_DRIVE = False  # On Colab, True keeps trained networks after a disconnection
 
-if "google.colab" in sys.modules and not any(distributions(name="frrkit")):
-    if not SOURCE:
+if not any(distributions(name="frrkit")):
+    source = SOURCE or next(map(str, Path().glob("frrkit-*.whl")), "")
+    if not source:
         raise RuntimeError(
-            "This notebook doesn't know where frrkit is. Set SOURCE in this cell to its git URL, "
-            "or upload its wheel to Colab's Files pane and set SOURCE to the wheel's name. "
-            "`pip wheel --no-deps .` makes the wheel in a copy of frrkit."
+            "Upload frrkit-VERSION-py3-none-any.whl beside this notebook (on Colab, to the Files "
+            "pane), and run this cell again. The book's front page links to that file."
         )
     # Never a bare name: on PyPI, that would be someone else's package.
-    location = SOURCE if "://" in SOURCE else str(Path(SOURCE).resolve())
-    command = [sys.executable, "-m", "pip", "install", location]
-    for name in ("numpy", "torch", "torchvision"):
+    location = source if "://" in source else Path(source).resolve().as_uri()
+    command = [sys.executable, "-m", "pip", "install", f"frrkit[notebook] @ {location}"]
+    for name in ("numpy", "torch", "torchvision"):  # keep those that are here
         command += [f"{name}=={present.version}" for present in distributions(name=name)][:1]
     installed = subprocess.run(command, capture_output=True, text=True)
     if installed.returncode:
@@ -47,7 +47,7 @@ if "google.colab" in sys.modules and KEEP_RUNS_ON_DRIVE:
 
     drive.mount("/content/drive")
     os.environ["FRRKIT_RUNS"] = "/content/drive/MyDrive/frrkit/runs"
-""".rstrip()
+""".rstrip().replace("frrkit-VERSION-py3-none-any.whl", WHEEL)
 # In a .py or a manual page, the cell runs up to the next one.
 _CELL_IN_TEXT = re.compile(rf"^{_OPENING}.*?(?=\n+# %%|\n*\Z)", re.MULTILINE | re.DOTALL)
 
@@ -95,8 +95,8 @@ def main(arguments: list[str] | None = None, root: Path = ROOT) -> None:
     for path, text in stale.items():
         with atomic_write(path) as file:
             file.write(text.encode())
-    source = f"{options.revision} from {url}" if url else "what the reader names in SOURCE"
-    print(f"Rewrote {len(stale)} files. On Colab the chapters install {source}.")
+    source = f"{options.revision} from {url}" if url else "the wheel that the reader uploads"
+    print(f"Rewrote {len(stale)} files. The chapters install {source}.")
 
 
 if __name__ == "__main__":

@@ -92,7 +92,7 @@ def make_bundle(
     report_progress("Adding waterbirds")
     archive = WATERBIRDS.archive(Effort.INSIST)
     made.copy(archive, f"waterbirds/{archive.name}")
-    # Chapter 12 uses the small network at every scale.
+    # Chapter 16 uses the small network at every scale.
     for backbone in {domainbed.SCALES[size].backbone for size in ("quick", scale)}:
         add_weights(made, backbone)
     with _as_a_student(made.folder):

@@ -24,10 +24,12 @@ _DATA_NAMES = {"mnist": "MNIST", "cifar10": "CIFAR-10"}  # a record has the comm
 
 
 def bullets(table: pd.DataFrame) -> str:
-    """Markdown with a line for each claim."""
+    """Markdown for a chapter: each claim, its verdict, and a link to its card."""
     rows = table.to_dict("records")
     return "\n".join(
-        f"- **{r['id']}, {_verdict(r)}.** *{r['claim']}* {r['evidence']}" for r in rows
+        f"- *{r['claim']}* **{_verdict(r).capitalize()}** "
+        f"([{r['id']}](13_scorecard.ipynb#claim-{r['id'].lower()}))."
+        for r in rows
     )
 
 

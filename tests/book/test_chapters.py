@@ -1,5 +1,6 @@
 """What holds for every committed chapter."""
 
+import ast
 import re
 from fnmatch import fnmatch
 
@@ -14,8 +15,12 @@ TAGS = {"hide-cell", "nbval-ignore-output", "remove-cell"}
 MYST = re.compile(r"^\s*(```+\{|:::|\([\w:-]+\)=$)|\{[\w:-]+\}`", re.MULTILINE)
 
 
+def tags_of(cell):
+    return cell.metadata.get("tags", [])
+
+
 def inputs(cells):
-    return [(cell.cell_type, cell.source, cell.metadata.get("tags", [])) for cell in cells]
+    return [(cell.cell_type, cell.source, tags_of(cell)) for cell in cells]
 
 
 def test_there_are_chapters():
@@ -41,6 +46,31 @@ def test_opens_with_its_title_and_the_standard_cells(chapter, standard_cells):
 def test_text_needs_no_myst(chapter):
     text = "\n".join(cell.source for cell in read(chapter).cells if cell.cell_type == "markdown")
     assert MYST.search(text) is None
+
+
+def test_solutions_and_checks_are_folded_in_colab_and_jupyterlab(chapter):
+    for cell in read(chapter).cells:
+        folded = bool({"hide-cell", "remove-cell"} & set(tags_of(cell)))
+        assert cell.source.startswith("# @title ") == folded
+        assert (cell.metadata.get("cellView") == "form") == folded
+        assert cell.metadata.get("jupyter", {}).get("source_hidden", False) == folded
+
+
+def test_few_assertions_are_in_view():
+    cells = [cell for chapter in find_chapters() for cell in read(chapter).cells]
+    shown = [c for c in cells if c.cell_type == "code" and "remove-cell" not in tags_of(c)]
+    nodes = [node for cell in shown for node in ast.walk(ast.parse(cell.source))]
+    assert 0 < sum(isinstance(node, ast.Assert) for node in nodes) <= 60
+
+
+def test_a_hidden_check_shows_nothing(chapter):
+    assert not any(cell.outputs for cell in read(chapter).cells if "remove-cell" in tags_of(cell))
+
+
+def test_prose_gives_a_regimes_number_only_in_brackets(chapter):
+    text = "\n".join(cell.source for cell in read(chapter).cells if cell.cell_type == "markdown")
+    outside = re.sub(r"```.*?```|`[^`]*`|\([^()]*\)", "", text, flags=re.DOTALL)
+    assert re.findall(r"\bE\d\d?\b", outside) == []
 
 
 def test_tags_are_known(chapter):

@@ -262,7 +262,7 @@ CASES = {
         "1.96": lambda d, h: d.var(ddof=1) / h**2,
         "ddof": lambda d, h: (1.96 * d.std() / h) ** 2,
     },
-    "11.4": {
+    "12.4": {
         PASSES: by_autograd,
         "mean square": lambda f, o, y: gradients(f, o.softmax(1), y).square().mean(0),
         "Divide by N": lambda f, o, y: gradients(f, o.softmax(1), y).var(0),

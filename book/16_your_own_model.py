@@ -1,5 +1,5 @@
 # %% [markdown]
-# # 12. Your own model
+# # 16. Your own model
 #
 # **How do I audit, repair and ship a network of my own?**
 #
@@ -18,27 +18,27 @@
 # laptop, once the images and the network's weights have been fetched.
 
 # %% tags=["remove-cell"]
-# On Colab this cell installs frrkit, and keeps Colab's torch and numpy. Elsewhere it does nothing.
+# @title Install frrkit, if it is missing
 import subprocess
 import sys
 from importlib.metadata import distributions
 from pathlib import Path
 
-# frrkit's git URL (git+https://HOST/OWNER/NAME@VERSION), or the path of its wheel or folder.
+# The address or path of frrkit's wheel, or its git URL. If empty, a wheel beside this notebook.
 SOURCE = ""
-KEEP_RUNS_ON_DRIVE = False  # True keeps trained networks, and resumes them, after a disconnection
+KEEP_RUNS_ON_DRIVE = False  # On Colab, True keeps trained networks after a disconnection
 
-if "google.colab" in sys.modules and not any(distributions(name="frrkit")):
-    if not SOURCE:
+if not any(distributions(name="frrkit")):
+    source = SOURCE or next(map(str, Path().glob("frrkit-*.whl")), "")
+    if not source:
         raise RuntimeError(
-            "This notebook doesn't know where frrkit is. Set SOURCE in this cell to its git URL, "
-            "or upload its wheel to Colab's Files pane and set SOURCE to the wheel's name. "
-            "`pip wheel --no-deps .` makes the wheel in a copy of frrkit."
+            "Upload frrkit-0.1.0-py3-none-any.whl beside this notebook (on Colab, to the Files "
+            "pane), and run this cell again. The book's front page links to that file."
         )
     # Never a bare name: on PyPI, that would be someone else's package.
-    location = SOURCE if "://" in SOURCE else str(Path(SOURCE).resolve())
-    command = [sys.executable, "-m", "pip", "install", location]
-    for name in ("numpy", "torch", "torchvision"):
+    location = source if "://" in source else Path(source).resolve().as_uri()
+    command = [sys.executable, "-m", "pip", "install", f"frrkit[notebook] @ {location}"]
+    for name in ("numpy", "torch", "torchvision"):  # keep those that are here
         command += [f"{name}=={present.version}" for present in distributions(name=name)][:1]
     installed = subprocess.run(command, capture_output=True, text=True)
     if installed.returncode:
@@ -364,7 +364,7 @@ type(shipped.model).__name__, shipped.chosen
 #     raise NotImplementedError
 #
 #
-# check("12.1", worst_group)
+# check("16.1", worst_group)
 # ```
 
 
@@ -373,7 +373,7 @@ def worst_group(predicted, y, frame):
     return pd.Series(predicted == y).groupby([y, frame]).mean().min()
 
 
-check("12.1", worst_group)
+check("16.1", worst_group)
 
 # %% [markdown]
 # **2. A split that does not leak.** Your folder has several photographs from each pet's owner. Why
@@ -386,7 +386,7 @@ check("12.1", worst_group)
 #     raise NotImplementedError
 #
 #
-# check("12.2", split_by_owner)
+# check("16.2", split_by_owner)
 # ```
 #
 # <details>
@@ -405,7 +405,7 @@ def split_by_owner(owners, n_held_out):
     return np.isin(owners, chosen)
 
 
-check("12.2", split_by_owner)
+check("16.2", split_by_owner)
 
 # %% [markdown]
 # **3. Where the interval comes from.** `fit` scored FRR and its control on the same examples. Find the
@@ -418,7 +418,7 @@ check("12.2", split_by_owner)
 #     raise NotImplementedError
 #
 #
-# check("12.3", standard_error)
+# check("16.3", standard_error)
 # ```
 #
 # <details>
@@ -439,7 +439,7 @@ def standard_error(first, second):
     return differences.std() / np.sqrt(len(differences))
 
 
-check("12.3", standard_error)
+check("16.3", standard_error)
 
 # %% [markdown]
 # **4. A small research question: can a frame be made the right kind of shortcut?** Set

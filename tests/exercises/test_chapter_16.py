@@ -1,4 +1,4 @@
-"""Chapter 12: other right answers, common mistakes, and the cell for a reader's own folder."""
+"""Chapter 16: other right answers, common mistakes, and the cell for a reader's own folder."""
 
 import re
 
@@ -32,26 +32,26 @@ def held_out(owners, n):
 
 
 RIGHT = {
-    "12.1": by("y", "frame"),
-    "12.2": held_out,
-    "12.3": lambda a, b: stats.sem(1.0 * a - b),
+    "16.1": by("y", "frame"),
+    "16.2": held_out,
+    "16.3": lambda a, b: stats.sem(1.0 * a - b),
 }
 MISTAKES = [
-    ("12.1", "all the examples", lambda predicted, y, frame: (predicted == y).mean()),
-    ("12.1", "groups' mean", by("y", "frame", then="mean")),
-    ("12.1", "worst class", by("y")),
-    ("12.1", "worst frame", by("frame")),
-    ("12.1", "true class", by("p", "frame")),
-    ("12.1", "no examples", with_empty_groups),
-    ("12.2", "True or False", lambda owners, n: np.flatnonzero(held_out(owners, n))),
-    ("12.2", "both sides", lambda owners, n: np.arange(len(owners)) < n),
-    ("12.2", "wrong way round", lambda owners, n: ~np.array(held_out(owners, n))),
-    ("12.2", "distinct values", lambda owners, n: owners < n),
-    ("12.3", "separate test sets", lambda a, b: np.hypot(stats.sem(1.0 * a), stats.sem(1.0 * b))),
-    ("12.3", "one image's", lambda a, b: np.std(1.0 * a - b)),
-    ("12.3", "not by n", lambda a, b: np.std(1.0 * a - b) / len(a)),
-    ("12.3", "half-width", lambda a, b: 1.96 * stats.sem(1.0 * a - b)),
-    ("12.3", "sign", lambda a, b: stats.sem(1.0 * (a != b))),
+    ("16.1", "all the examples", lambda predicted, y, frame: (predicted == y).mean()),
+    ("16.1", "groups' mean", by("y", "frame", then="mean")),
+    ("16.1", "worst class", by("y")),
+    ("16.1", "worst frame", by("frame")),
+    ("16.1", "true class", by("p", "frame")),
+    ("16.1", "no examples", with_empty_groups),
+    ("16.2", "True or False", lambda owners, n: np.flatnonzero(held_out(owners, n))),
+    ("16.2", "both sides", lambda owners, n: np.arange(len(owners)) < n),
+    ("16.2", "wrong way round", lambda owners, n: ~np.array(held_out(owners, n))),
+    ("16.2", "distinct values", lambda owners, n: owners < n),
+    ("16.3", "separate test sets", lambda a, b: np.hypot(stats.sem(1.0 * a), stats.sem(1.0 * b))),
+    ("16.3", "one image's", lambda a, b: np.std(1.0 * a - b)),
+    ("16.3", "not by n", lambda a, b: np.std(1.0 * a - b) / len(a)),
+    ("16.3", "half-width", lambda a, b: 1.96 * stats.sem(1.0 * a - b)),
+    ("16.3", "sign", lambda a, b: stats.sem(1.0 * (a != b))),
 ]
 
 
@@ -78,11 +78,11 @@ def test_the_chapter_runs_on_a_folder_once_its_one_cell_is_changed(tmp_path, mon
         file.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(rng.integers(256, size=(30 + number, 40, 3), dtype=np.uint8)).save(file)
 
-    notebook = read(BOOK / "12_your_own_model.py")
+    notebook = read(BOOK / "16_your_own_model.py")
     text = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
     [hers] = re.findall(r"```python\n(# THE DATA CELL.*?)```", text, re.DOTALL)
     [cell] = [cell for cell in notebook.cells if cell.source.startswith("# THE DATA CELL")]
     cell.source = hers.replace('"pets"', repr(str(tmp_path / "pets")))
-    execute(notebook, "chapter 12")
+    execute(notebook, "chapter 16")
     outputs = str([cell.get("outputs") for cell in notebook.cells])
     assert "On the test split" in outputs
