@@ -20,11 +20,11 @@
 # the [bibliography](bibliography.md) has the sources.
 #
 # Throughout the book, results come under three labels. **Just run** is computed as the notebook
-# runs, small and with one seed: here, on digits shrunk to 14 pixels (or on a small sample, if MNIST
-# can't be had). **Recorded** is read from our longer runs: here, 5 or 20 seeds at the full 28 pixels.
-# **Published** is what others printed. The first cell sets the `scale`: `quick` is the small size,
-# and `standard` the recorded one. The `assert` lines in the cells check what the text says, and you
-# can skim them.
+# runs, small and with one *seed* (one repetition of an experiment): here, on digits shrunk to 14
+# pixels, or on a small sample if MNIST can't be had. **Recorded** is read from our longer runs:
+# here, 5 or 20 seeds at the full 28 pixels. **Published** is what others printed. The first cell
+# sets the `scale`: `quick` is the small size, and `standard` the recorded one. Folded cells in the
+# notebook, which the web page leaves out, check what the text says.
 
 # %% tags=["remove-cell"]
 # @title Install frrkit, if it is missing
@@ -70,20 +70,23 @@ chapter = setup(scale="quick", device="auto", seed=0)
 import numpy as np
 import pandas as pd
 import torch
+from IPython.display import display
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 import frrkit
-from frrkit.claims import published, recorded
+from frrkit.claims import recorded
 from frrkit.data import Dataset, Examples, load_mnist, make_colored_mnist
 from frrkit.data.colored_mnist import paint
+from frrkit.data.waterbirds import WATERBIRDS
 from frrkit.exercises import check
-from frrkit.experiments.colored_mnist import SCALES, stages
+from frrkit.experiments.colored_mnist import SCALES
 from frrkit.models import SmallCNN, extract_features
 from frrkit.reporting import explore, show
 from frrkit.reporting.colored_mnist import plot_digits, plot_recoloring
+from frrkit.reporting.groups import plot_pictures
 
 # %% [markdown]
 # ## Red ones and green fives
@@ -134,6 +137,41 @@ by_hand = ink * 255 + (1 - ink) * red[:, None, None]
 assert np.array_equal(by_hand.round(), paint(one[None], red[None])[0])
 
 # %% [markdown]
+# ## The same trap in photographs
+#
+# Nature paints backgrounds too. Ducks and gulls are mostly photographed on water, and warblers in
+# woods, so the scenery gives the bird away. The **Waterbirds** data set makes this habit measurable.
+# Its makers cut birds out of photographs and pasted them on land or water, so that the place
+# matches the bird in 95% of the training images.
+
+
+# %% tags=["nbval-ignore-output"]
+def two_of(birds, bird, place):
+    rows = birds.splits["train"]
+    group = rows[(birds.y[rows] == bird) & (birds.group[rows] == place)]
+    return [birds.path(group[len(group) // 8 * eighths]) for eighths in (1, 7)]
+
+
+if copy := WATERBIRDS.kept():  # a large download, so we use it only if it is already here
+    birds = copy.images
+    photographs = {
+        "Usual: landbirds on land, waterbirds on water": two_of(birds, 0, 0) + two_of(birds, 1, 1),
+        "Rare: landbirds on water, waterbirds on land": two_of(birds, 0, 1) + two_of(birds, 1, 0),
+    }
+    figure = plot_pictures(photographs, count=4)
+    figure.set_size_inches(4.4, 2.8)
+    alt = "Eight birds. Above, two landbirds among trees and two waterbirds by water. Below, "
+    display(show(figure, alt + "two landbirds on water and two waterbirds in woods."))
+else:
+    print("The book's page shows the photographs. To get them: frrkit data fetch waterbirds")
+
+# %% [markdown]
+# *Images from [Waterbirds](bibliography.md#data-sets-and-networks) (Sagawa and colleagues, 2020),
+# with birds from Caltech-UCSD Birds and backgrounds from Places.*
+#
+# The bird plays the part of the digit, and the place that of the colour. We experiment on the
+# digits, which train in seconds, and then see whether the birds agree.
+#
 # ## An excellent network
 #
 # Like almost every classifier, ours has two parts. The **backbone**, here three convolutions and a
@@ -157,7 +195,9 @@ model = erm.model().requires_grad_(False)
 print(f"in distribution:     {erm.accuracy('test'):.1%}")
 print(f"out of distribution: {erm.accuracy('ood_test'):.1%}")
 
-# %%
+# %% tags=["remove-cell"]
+from frrkit.claims import published
+
 if chapter.is_default:
     assert erm.accuracy("test") > 0.98 and 0.48 < erm.accuracy("ood_test") < 0.68
 
@@ -207,7 +247,7 @@ explore(
     "negative on red to positive on green, with the 5's a little above the 1's.",
 )
 
-# %%
+# %% tags=["remove-cell"]
 if chapter.is_default:
     assert (logits.iloc[0] < -2).all() and (logits.iloc[-1] > 2).all()
     assert (logits["the 5"] - logits["the 1"]).loc[0.0] > 1
@@ -228,12 +268,11 @@ results = pd.DataFrame(
         "correct": ((model(ood.x)[:, 0] > 0) == ood.y).numpy(),
     }
 )
-assert abs(results["correct"].mean() - erm.accuracy("ood_test")) < 0.006  # as frrkit scores
-
 by_group = results.pivot_table("correct", index="digit", columns="background")
 (100 * by_group[["redder", "greener"]]).round(1)
 
-# %%
+# %% tags=["remove-cell"]
+assert abs(results["correct"].mean() - erm.accuracy("ood_test")) < 0.006  # as frrkit scores
 if chapter.is_default:
     assert min(by_group.loc[1, "redder"], by_group.loc[5, "greener"]) > 0.95
     assert max(by_group.loc[1, "greener"], by_group.loc[5, "redder"]) < 0.35
@@ -241,7 +280,35 @@ if chapter.is_default:
 # %% [markdown]
 # **Just run**, in per cent. The average made the network look as though it were guessing. It is
 # doing something worse: it is nearly always right on the two familiar groups, and usually *wrong*
-# on the other two. Whenever you can name the groups that matter, report the worst of them.
+# on the other two.
+#
+# Now the birds. Here is the same table for a linear head, trained on Waterbirds over the frozen
+# features of a large pretrained network (DINOv2).
+
+# %%
+head = recorded("waterbirds").query("method == 'as it is' and setting == 'everywhere'")
+bird_groups = pd.DataFrame(
+    {
+        "on land": [head["land_on_land"].mean(), head["water_on_land"].mean()],
+        "on water": [head["land_on_water"].mean(), head["water_on_water"].mean()],
+    },
+    index=["landbird", "waterbird"],
+)
+(100 * bird_groups).round(1)
+
+# %% tags=["remove-cell"]
+from frrkit.data.waterbirds import COUNTS
+
+assert round((COUNTS["train"][0] + COUNTS["train"][3]) / sum(COUNTS["train"]), 2) == 0.95
+assert round(100 * head["weighted_mean"].mean(), 1) == 97.3
+assert round(100 * bird_groups.loc["waterbird", "on land"], 1) == 61.4
+assert bird_groups.to_numpy().min() == bird_groups.loc["waterbird", "on land"]
+assert np.diag(bird_groups).min() > bird_groups.loc["landbird", "on water"] + 0.1
+
+# %% [markdown]
+# **Recorded**, test accuracy in per cent. The pattern is milder, but it is the same. On images mixed
+# as in training this model scores 97.3%, and on waterbirds that stand on land, 61.4%. Whenever you
+# can name the groups that matter, report the accuracy of the **worst group**.
 #
 # ## The shortcut is a sensible answer
 #
@@ -255,6 +322,8 @@ says_five = train.x[:, 1, 0, 0] > train.x[:, 0, 0, 0]
 one_pixel = (says_five == train.y).float().mean().item()
 
 print(f"one pixel gets {one_pixel:.1%} of the training set right")
+
+# %% tags=["remove-cell"]
 if chapter.is_default:
     assert 0.965 < one_pixel < 0.995
 
@@ -283,6 +352,8 @@ assert torch.allclose(pull, torch.autograd.grad(loss, o)[0], atol=1e-6)
 nearest_olive = train.factors["colour"].abs().argsort()[: len(train) // 10]
 share = (pull[nearest_olive].abs().sum() / pull.abs().sum()).item()
 print(f"the tenth of the images nearest olive supply {share:.0%} of the pull")
+
+# %% tags=["remove-cell"]
 if chapter.is_default:
     assert share > 0.6
 
@@ -295,9 +366,10 @@ if chapter.is_default:
 # %%
 study = recorded("colored-mnist-training-time").query("not batch_norm and threshold == 0.9")
 over_time = (100 * study.groupby("steps")[["id_accuracy", "ood_accuracy"]].mean()).round(1)
-
-assert over_time.loc[20].tolist() == [98.7, 50.7] and over_time.loc[1360].iloc[1] == 69.0
 over_time.set_axis(["in distribution", "out of distribution"], axis=1).T
+
+# %% tags=["remove-cell"]
+assert over_time.loc[20].tolist() == [98.7, 50.7] and over_time.loc[1360].iloc[1] == 69.0
 
 # %% [markdown]
 # **Recorded**, mean accuracy of five seeds, in per cent. After only 20 steps the network is at 98.7%
@@ -333,7 +405,9 @@ runs = {
 for name, run in runs.items():
     print(f"{name:36} {run.accuracy('ood_test'):.1%} out of distribution")
 
-# %% tags=["nbval-ignore-output"]
+# %% tags=["remove-cell"]
+from frrkit.experiments.colored_mnist import stages
+
 _, from_scratch, ceiling = runs.values()
 if chapter.is_default:
     assert from_scratch.accuracy("ood_test") > 0.95
@@ -351,7 +425,7 @@ assert (round(over_seeds.mean(), 1), round(over_seeds.std(), 1)) == (96.1, 1.6)
 # backbone, we recover much of the lost accuracy.
 #
 # **Recorded.** At 28 pixels the retrained head scores 96.1 ± 1.6%, on the very features with which
-# ERM's head scored 59.4%. Shape was there all along, and a weighted sum could read it. Exercise 4
+# ERM's head scored 59.9%. Shape was there all along, and a weighted sum could read it. Exercise 4
 # asks whether training put it there.
 #
 # We call the retrained head the **ceiling**. It is no strict bound, but shows roughly what a better
@@ -377,8 +451,8 @@ assert (round(over_seeds.mean(), 1), round(over_seeds.std(), 1)) == (96.1, 1.6)
 # lung. The authors add a warning: even a test at another hospital can miss a shortcut, if the
 # shortcut happens to work there too.
 #
-# Our example is kinder than these. It has one shortcut, we know what it is, and we can switch it
-# off. That is why it makes a good laboratory, and why a success here would prove little about
+# Our digits are kinder than these. They have one shortcut, we know what it is, and we can switch
+# it off. That is why they make a good laboratory, and why a success here would prove little about
 # hospitals.
 #
 # ## Summary
@@ -393,8 +467,8 @@ assert (round(over_seeds.mean(), 1), round(over_seeds.std(), 1)) == (96.1, 1.6)
 # paper's answer is that the backbone computes the simple cue *many times over*.
 # [Chapter 2](02_margins.ipynb) proves that copies sway a linear head.
 # [Chapter 3](03_reconstruction.ipynb) builds a penalty that ignores copies and needs no repainted
-# data. [Chapter 4](04_replication.ipynb) returns to this network, to look for the copies and to
-# try the penalty.
+# data. [Chapter 4](04_replication.ipynb) returns to this network, to look for the copies. The birds
+# come back in [chapter 14](14_finding_a_shortcut.ipynb), where nobody tells us the shortcut.
 #
 # ## Exercises
 #
@@ -421,8 +495,10 @@ assert (round(over_seeds.mean(), 1), round(over_seeds.std(), 1)) == (96.1, 1.6)
 own, other = np.meshgrid(np.arange(115, 256), np.arange(0, 142))  # a 1's own is red
 on_ones, on_fives = np.mean(own >= other), np.mean(own > other)  # a tie is called a 1
 
-assert np.isclose((on_ones + on_fives) / 2, 1 - 729 / 20022 / 2)
 print(f"the one-pixel rule reaches that bound: {(on_ones + on_fives) / 2:.1%}")
+
+# %% tags=["remove-cell"]
+assert np.isclose((on_ones + on_fives) / 2, 1 - 729 / 20022 / 2)
 
 # %% [markdown]
 # **2. A shortcut that lies.** Suppose that at test time every 1 is on green and every 5 on red.
@@ -460,6 +536,8 @@ swapped = ((model(swap_red_green(test.x))[:, 0] > 0) == test.y).float().mean().i
 predicted = (by_group.loc[1, "greener"] + by_group.loc[5, "redder"]) / 2
 
 print(f"predicted {predicted:.0%}, measured {swapped:.0%}")
+
+# %% tags=["remove-cell"]
 if chapter.is_default:
     assert swapped < 0.35 and abs(swapped - predicted) < 0.1
 
@@ -506,6 +584,7 @@ for fraction in (0.02, 0.2):
     reached[fraction] = run.accuracy("ood_test")
     print(f"{fraction:4.0%} repainted: {reached[fraction]:.1%} out of distribution")
 
+# %% tags=["remove-cell"]
 if chapter.is_default:
     assert reached[0.02] > erm.accuracy("ood_test") + 0.03 and reached[0.2] > 0.88
 
@@ -546,10 +625,13 @@ def probe(f_train, y_train, f_test, y_test):
 
 check("1.4", probe)
 
+scores = {}
 for name, steps in (("untrained", 0), ("after ERM", stage.steps)):
     network = frrkit.run(stage.replace(steps=steps), device=chapter.device).model()
     f_train, f_test = (extract_features(network, s.x) for s in (repainted["train"], ood))
-    score = probe(f_train, train.y, f_test, ood.y)
-    print(f"{name}: {score:.1%} out of distribution")
-    if chapter.is_default:
-        assert score > 0.8
+    scores[name] = probe(f_train, train.y, f_test, ood.y)
+    print(f"{name}: {scores[name]:.1%} out of distribution")
+
+# %% tags=["remove-cell"]
+if chapter.is_default:
+    assert min(scores.values()) > 0.8

@@ -101,9 +101,7 @@ X_shifted, y_shifted = theory.sample(per_class=2000, seed=chapter.seed + 1, shif
 
 boundaries, on_train, on_shifted = {}, {}, {}
 for d in (1, 5):
-    features = np.column_stack([X[:, 0]] * d + [X[:, 1]])
-    assert np.array_equal(features, theory.replicate(X, d))  # the same, from the library
-
+    features = theory.replicate(X, d)  # d copies of the first column, then the second
     model = LogisticRegression(fit_intercept=False).fit(features, y)
     on_train[d] = model.score(features, y)
     on_shifted[d] = model.score(theory.replicate(X_shifted, d), y_shifted)
@@ -117,7 +115,8 @@ show(
     "nearly vertical and cuts through both shifted squares.",
 )
 
-# %%
+# %% tags=["remove-cell"]
+assert np.array_equal(features, np.column_stack([X[:, 0]] * 5 + [X[:, 1]]))
 if chapter.is_default:
     assert on_train[1] == on_train[5] == 1
     assert on_shifted[1] > 0.99 and 0.72 < on_shifted[5] < 0.8
@@ -276,10 +275,6 @@ table.loc[[1, 2, 5, 20]].round(3)
 # the slider to watch the boundary turn.
 
 # %%
-for d in range(3, 101):
-    assert np.isclose(theory.shifted_accuracy(solved[d]), 1 / 2 + 1 / d)
-assert np.isclose(theory.shifted_accuracy(solved[1]), 1)
-
 copies = [1, 2, 3, 4, 5, 10, 20, 50, 100]
 accuracies = pd.DataFrame(
     {
@@ -288,8 +283,6 @@ accuracies = pd.DataFrame(
     },
     index=pd.Index(copies, name="number of copies, d"),
 )
-assert (accuracies["train"] == 1).all()
-
 explore(
     lambda d: plot_sweep(accuracies, d, theory.effective_weights(solved[d])),
     copies,
@@ -298,6 +291,12 @@ explore(
     alt="The max-margin boundary turns from the diagonal to the vertical as copies are "
     "added. Training accuracy stays at 100% while shifted accuracy falls towards 50%.",
 )
+
+# %% tags=["remove-cell"]
+for d in range(3, 101):
+    assert np.isclose(theory.shifted_accuracy(solved[d]), 1 / 2 + 1 / d)
+assert np.isclose(theory.shifted_accuracy(solved[1]), 1)
+assert (accuracies["train"] == 1).all()
 
 # %% [markdown]
 # **Just run.** Notice the flat line at the top. Accuracy on the training distribution gives no
@@ -345,7 +344,8 @@ plain = theory.logistic_descent(features, labels, start, steps, rate)
 normalised = theory.logistic_descent(features, labels, start, steps, rate, normalised=True)
 assert np.allclose(w, normalised[100])  # the library takes the same steps
 
-figure, axes = new_figure()
+# %%
+figure, axes = new_figure(5.6, 3.2)
 shown = np.unique(np.geomspace(1, steps, 100).astype(int))
 axes.plot(shown, [theory.share(w) for w in normalised[shown]], label="normalised steps")
 axes.plot(shown, [theory.share(w) for w in plain[shown]], "--", label="plain steps")
@@ -359,7 +359,7 @@ show(
     "half and then creeps, still short of five sixths after 20,000 steps.",
 )
 
-# %%
+# %% tags=["remove-cell"]
 assert abs(theory.share(normalised[-1]) - 5 / 6) < 0.002
 assert theory.share(plain[100]) > 0.5 and 0.7 < theory.share(plain[-1]) < 0.8
 
@@ -437,9 +437,10 @@ check("2.1", accuracy)
 
 many, their_labels = theory.sample(per_class=200_000, seed=0, shifted=True)
 sampled = accuracy(solved[2], many, their_labels)
-
-assert abs(sampled - 15 / 16) < 0.002
 print(f"sampled {sampled:.2f}, exact {15 / 16}")
+
+# %% tags=["remove-cell"]
+assert abs(sampled - 15 / 16) < 0.002
 
 # %% [markdown]
 # **2. One loud feature.** Use no copies, but multiply $x_1$ by $c$: we say that it is $c$ times as
@@ -456,10 +457,14 @@ print(f"sampled {sampled:.2f}, exact {15 / 16}")
 # </details>
 
 # %% tags=["hide-cell"]
+ratios = {}
 for c in (2, 3, 10):
     a, b = theory.max_margin(corners * [c, 1], labels) * [c, 1]
-    assert np.isclose(a / b, c**2)
-    print(f"c = {c:2}: a / b = {a / b:.0f}")
+    ratios[c] = a / b
+    print(f"c = {c:2}: a / b = {ratios[c]:.0f}")
+
+# %% tags=["remove-cell"]
+assert all(np.isclose(ratio, c**2) for c, ratio in ratios.items())
 
 # %% [markdown]
 # **3. Would a soft margin help?** A *soft-margin* SVM lets points break the constraint, at a price
@@ -495,11 +500,13 @@ def soft_share(X, y, d, C):
 
 check("2.3", soft_share)
 
-for C in (1e-5, 1e-3, 0.1, 100):
-    found = soft_share(X, y, 5, C)
-    print(f"C = {C:<6g} share = {found:.2f}")
-    if chapter.is_default:
-        assert found > 0.7
+by_price = {C: soft_share(X, y, 5, C) for C in (1e-5, 1e-3, 0.1, 100)}
+for C, share in by_price.items():
+    print(f"C = {C:<6g} share = {share:.2f}")
+
+# %% tags=["remove-cell"]
+if chapter.is_default:
+    assert min(by_price.values()) > 0.7
 
 # %% [markdown]
 # **4. A small research question: does Adam escape?** Adam divides each weight's step by the
@@ -552,4 +559,5 @@ for name, mixing in mixings.items():  # the features are x @ mixing
     by_adam[name] = theory.share(mixing @ w.detach().numpy())
     print(f"{name}: share = {by_adam[name]:.2f}")
 
+# %% tags=["remove-cell"]
 assert 0.78 < by_adam["five copies"] < 5 / 6 and 0.64 < by_adam["one loud feature"] < 0.69

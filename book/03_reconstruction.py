@@ -92,23 +92,26 @@ X, y = theory.sample(per_class=500, seed=chapter.seed)
 points = X[y == 1]
 classifiers = {"max-margin": 5 / 6, "balanced": 1 / 2}
 
-figure, panels = new_figure(7.6, 3.3, columns=2, sharey=True)
+figure, panels = new_figure(6.0, 3.3, columns=2, sharey=True)
 for axes, (name, share) in zip(panels, classifiers.items(), strict=True):
     logit = points @ [share, 1 - share]
-    correlations = np.corrcoef(logit, points.T)[0, 1:]
-    expected = np.array([share, 1 - share]) / np.hypot(share, 1 - share)
-    assert np.allclose(correlations, expected, atol=0.2)  # each in proportion to its weight
     axes.scatter(logit, points[:, 0], s=7, label="$x_1$ (colour)")
     axes.scatter(logit, points[:, 1], s=12, marker="x", lw=0.7, label="$x_2$ (shape)")
     axes.set(title=f"{name}: share {share:.2f}", xlabel="logit")
 panels[0].set(ylabel="feature")
-figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
 show(
     figure,
     alt="Each feature against the logit. For the max-margin classifier, colour lies in a "
     "thin band and shape fills the whole panel. For the balanced classifier both lie in "
     "the same wider band.",
 )
+
+# %% tags=["remove-cell"]
+for share in classifiers.values():  # each correlation is in proportion to its weight
+    weights = np.array([share, 1 - share])
+    correlations = np.corrcoef(points @ weights, points.T)[0, 1:]
+    assert np.allclose(correlations, weights / np.hypot(*weights), atol=0.2)
 
 # %% [markdown]
 # **Just run**, for the points of class $+1$. On the left is the max-margin classifier for five
@@ -140,12 +143,15 @@ show(
 
 # %%
 features = theory.replicate(X, 100)
+exact = {}
 for k in (1, 2):
     logits = features @ np.random.default_rng(0).normal(size=(101, k))
     best_decoder = np.linalg.lstsq(logits, features, rcond=None)[0]
-    exact = np.allclose(logits @ best_decoder, features)
-    assert exact == (k == 2)
-    print(f"k = {k}: rebuilt exactly? {exact}")
+    exact[k] = np.allclose(logits @ best_decoder, features)
+    print(f"k = {k}: rebuilt exactly? {exact[k]}")
+
+# %% tags=["remove-cell"]
+assert exact == {1: False, 2: True}
 
 # %% [markdown]
 # With one logit something must be lost, and the question becomes *what*. FRR looks at the
@@ -215,8 +221,10 @@ assert expectation(o**2) == sympy.expand(D)
 
 many, _ = theory.sample(per_class=500_000, seed=0)
 sampled = many.T @ many / len(many)
-assert np.allclose(sampled, [[13 / 12, 1], [1, 13 / 12]], atol=0.005)
 print(f"E[x₁²] ≈ {sampled[0, 0]:.2f}, E[x₁x₂] ≈ {sampled[0, 1]:.2f}")
+
+# %% tags=["remove-cell"]
+assert np.allclose(sampled, [[13 / 12, 1], [1, 13 / 12]], atol=0.005)
 
 # %% [markdown]
 # **Step 2: the best decoder.** Suppose for now that $a$ and $b$ are not both zero, so that $D > 0$.
@@ -292,18 +300,20 @@ print("One solution for five copies:", theory.minimise_frr(5, seed=0)[0].round(2
 # look arbitrary, and they are: only their sum is fixed, and it equals the sixth. The overall scale
 # is free as well, since the decoder can undo it.
 #
-# ### A slip in the published proof
+# <details>
+# <summary>Fine print: a slip in the published proof</summary>
 #
-# If you read the paper's Appendix A, you will find $\mathbb{E}[o\, x_1] = \tfrac{13}{12} a$. The
-# term $b\, \mathbb{E}[x_1 x_2]$ has been dropped. The next line also loses a factor of
-# $\tfrac{13}{12}$, and the proof arrives at
+# The paper's Appendix A has $\mathbb{E}[o\, x_1] = \tfrac{13}{12} a$, which drops the term
+# $b\, \mathbb{E}[x_1 x_2]$. The next line loses a factor of $\tfrac{13}{12}$, and the proof arrives at
 #
 # $$\textbf{Published:} \quad L_\text{FRR} = \frac{13}{12} \left(1 - \frac{\min(a, b)^2}{D}\right).$$
 #
 # At $a = b$ this gives 0.82, where the true loss is $1/24 \approx 0.04$. Happily, among the allowed
 # weights it too is smallest at $a = b$, so the conclusion stands.
+#
+# </details>
 
-# %%
+# %% tags=["remove-cell"]
 ab = np.column_stack([np.cos(angles), np.sin(angles)])
 ab = ab[ab.sum(axis=1) >= np.abs(ab).sum(axis=1) / 2]  # the allowed weights
 published = 13 / 12 * (1 - ab.min(axis=1) ** 2 / sympy.lambdify((a, b), D)(*ab.T))
@@ -343,7 +353,8 @@ def penalties(norm, d):
 
 curves = {(norm, d): penalties(norm, d) for norm in norms for d in (1, 2, 5)}
 
-figure, panels = new_figure(8.0, 2.9, columns=5, sharey=True)
+# %% tags=["nbval-ignore-output"]
+figure, panels = new_figure(7.2, 2.9, columns=5, sharey=True)
 for axes, norm in zip(panels, norms, strict=True):
     for d, dashes, width in ((1, "-", 3.5), (2, "--", 2), (5, ":", 2)):
         curve = curves[norm, d] / curves[norm, d].max()
@@ -360,7 +371,7 @@ show(
     "right as copies are added. For l1 it lies at the right-hand end.",
 )
 
-# %%
+# %% tags=["remove-cell"]
 best_share = {key: shares[curve.argmin()] for key, curve in curves.items()}
 for d in (1, 2, 5):
     assert all(np.isclose(best_share[norm, d], 1 / 2) for norm in norms[:3])
@@ -383,15 +394,21 @@ assert best_share["l1", 1] in (0, 1) and best_share["l1", 2] == best_share["l1",
 # The proposition minimises the penalty alone, over infinitely many points. In practice we minimise
 # cross-entropy plus $\lambda$ times the penalty, by gradient descent on a sample. The paper's
 # Figure 2 tries this on 500 points per class, with and without five copies, and tests on shifted
-# data in which the copied reading is pure noise. (That is our reading of its Appendix B.1. Its
-# picture copies the vertical coordinate, while we keep copying $x_1$. The optimiser and the search
-# are ours too.)
+# data in which the copied reading is pure noise.
 #
 # The paper compares FRR with an SVM. We add a **control**, trained like FRR but with $\lambda = 0$,
-# so that whatever FRR gains on it is due to the penalty. Each method tries equally many values of
-# one setting: the SVM its weight decay, the control its learning rate, and FRR its $\lambda$. As in
-# the paper, the winner is picked on a validation set **drawn like the shifted test set**. That is
-# generous to every method, since in real life we rarely know the shift in advance.
+# so that whatever FRR gains on it is due to the penalty. As in the paper, each method's settings are
+# picked on a validation set **shifted like the test set**. That is generous to every method, since
+# in real life we rarely know the shift in advance.
+#
+# <details>
+# <summary>Fine print: the set-up and the search</summary>
+#
+# The shift is our reading of the paper's Appendix B.1, whose picture copies the vertical coordinate.
+# The optimiser and the search are ours. Each method tries equally many values of one setting: the
+# SVM its weight decay, the control its learning rate, and FRR its $\lambda$.
+#
+# </details>
 
 # %% tags=["nbval-ignore-output"]
 result = run_toy(chapter.scale, seeds=[chapter.seed], device=chapter.device)
@@ -402,7 +419,7 @@ show(
     "those of the SVM, the control, mse and l1 turn towards the vertical.",
 )
 
-# %%
+# %% tags=["remove-cell"]
 if chapter.is_default:
     ood = result.to_frame().query("copies == 5").set_index("method")["ood_accuracy"]
     assert ood[["FRR l1_inf", "FRR linf_1", "FRR max_mse"]].min() > 0.98
@@ -422,7 +439,7 @@ table = accuracy.agg(lambda seeds: f"{100 * seeds.mean():.1f} ± {100 * seeds.st
 table = table.unstack().reindex(rows["method"].unique())
 table.rename(columns=lambda d: f"d = {d}").rename_axis(columns=None)
 
-# %%
+# %% tags=["remove-cell"]
 mean = accuracy.mean()
 assert rows["seed"].nunique() == 5 and (rows["id_accuracy"] == 1).all()
 assert all(mean[f"FRR {norm}", 5] > 0.995 for norm in norms[:3])
@@ -477,7 +494,7 @@ explore(
     "accuracy climbs from about 70% to 100%. Unshifted accuracy stays at 100%.",
 )
 
-# %%
+# %% tags=["remove-cell"]
 if chapter.is_default:
     assert (accuracies["unshifted"] == 1).all()
     assert accuracies.loc[0, "shifted"] < 0.78 and accuracies.loc[3, "shifted"] > 0.99
@@ -502,7 +519,7 @@ loud = {"start": loud_head, "data": loud_data, "strength": 3, "steps": 800}
 loud_accuracy = train(**loud).accuracy("ood")
 print(f"Shifted accuracy of FRR with a loud shortcut: {loud_accuracy:.0%}")
 
-# %%
+# %% tags=["remove-cell"]
 if chapter.is_default:
     assert abs(loud_accuracy - 0.70) < 0.04
 
@@ -518,7 +535,7 @@ if chapter.is_default:
 forced = [train(strength=100, seed=seed).accuracy("id") for seed in range(6)]
 print("Unshifted accuracy from six starts:", ", ".join(f"{value:.0%}" for value in forced))
 
-# %%
+# %% tags=["remove-cell"]
 if chapter.is_default:
     assert min(forced) < 0.05 and max(forced) > 0.95
 
@@ -542,7 +559,7 @@ if chapter.is_default:
 # - The result needs equally loud features, and a $\lambda$ that is neither too small nor too large.
 #
 # So far we have made the copies ourselves. [Chapter 4](04_replication.ipynb) looks for them in
-# chapter 1's network, and tries the penalty there.
+# chapter 1's network.
 #
 # ## Exercises
 #
@@ -565,10 +582,12 @@ def loud_penalties(c):
     return theory.penalty_by_share(lambda R: max((R**2).mean(0) * [c**2, 1]), 1, shares)
 
 
-for c in (0.5, 2, 5):
-    share = shares[loud_penalties(c).argmin()]
-    assert np.isclose(share / (1 - share), c)
+optima = {c: shares[loud_penalties(c).argmin()] for c in (0.5, 2, 5)}
+for c, share in optima.items():
     print(f"c = {c}: a / b = {share / (1 - share):.1f}")
+
+# %% tags=["remove-cell"]
+assert all(np.isclose(share / (1 - share), c) for c, share in optima.items())
 
 # %% [markdown]
 # **2. A shortcut that lies.** At test time, let $x_1 = -y + n_1$. How accurate is the balanced
@@ -585,10 +604,13 @@ for c in (0.5, 2, 5):
 
 # %% tags=["hide-cell"]
 points, labels = theory.sample(per_class=100_000, seed=0)
-for share, expected in ((5 / 6, 0), (1 / 2, 0.5), (1 / 4, 1)):
-    correct = np.mean(labels * ((points * [-1, 1]) @ [share, 1 - share]) > 0)
-    assert abs(correct - expected) < 0.005
-    print(f"share {share:.2f}: {correct:.0%}")
+correct = {}
+for share in (5 / 6, 1 / 2, 1 / 4):
+    correct[share] = np.mean(labels * ((points * [-1, 1]) @ [share, 1 - share]) > 0)
+    print(f"share {share:.2f}: {correct[share]:.0%}")
+
+# %% tags=["remove-cell"]
+assert np.allclose(list(correct.values()), [0, 0.5, 1], atol=0.005)
 
 # %% [markdown]
 # **3. An old friend.** With the `mse` norm, the head and the decoder form a linear autoencoder with
@@ -623,10 +645,13 @@ def mse_share(f):
 
 check("3.3", mse_share)
 
-for d in (1, 2, 5):
-    share = mse_share(theory.replicate(many, d))
-    assert abs(share - best_share["mse", d]) < 0.02 and (d == 1 or share > d / (d + 1))
+by_pca = {d: mse_share(theory.replicate(many, d)) for d in (1, 2, 5)}
+for d, share in by_pca.items():
     print(f"d = {d}: share {share:.3f}, max-margin {d / (d + 1):.3f}")
+
+# %% tags=["remove-cell"]
+for d, share in by_pca.items():
+    assert abs(share - best_share["mse", d]) < 0.02 and (d == 1 or share > d / (d + 1))
 
 # %% [markdown]
 # **4. The two mixed norms.** `l1_inf` and `linf_1` take the same mean and the same maximum, in
@@ -662,6 +687,9 @@ def mixed_norms(R):
 check("3.4", mixed_norms)
 
 each_its_own, all_agree = mixed_norms(torch.tensor([[3.0, 0.0], [0.0, -1.0]]))
+print(f"l1_inf {each_its_own:g}, linf_1 {all_agree:g}")
+
+# %% tags=["remove-cell"]
 assert (each_its_own, all_agree) == (2, 1.5)
 
 # %% [markdown]
@@ -687,5 +715,6 @@ warmed = [train(strength=100, warmup=0.5, seed=seed).accuracy("id") for seed in 
 print(f"Loud shortcut, standardised: {standardised:.0%} on shifted data")
 print("Six starts, warmed up:", ", ".join(f"{value:.0%}" for value in warmed))
 
+# %% tags=["remove-cell"]
 if chapter.is_default:
     assert standardised > 0.95 and sum(warmed) > sum(forced)

@@ -7,14 +7,13 @@
 # [chapter 3](03_reconstruction.ipynb) built a penalty that ignores them. But we made those copies
 # ourselves. The paper's **feature replication hypothesis** says that training makes them unasked,
 # and makes more of the simple features than of the complex ones. We now open up the network of
-# [chapter 1](01_shortcuts.ipynb) and look. Some of what the paper reports is there, and some is
-# not.
+# [chapter 1](01_shortcuts.ipynb) and look.
 #
 # By the end you will be able to:
 #
 # - count the features that encode a known factor, and find near-copies when no factor is known;
 # - check such a measurement, and say which choices it depends on;
-# - run the paper's three training stages, and judge each against a fair control.
+# - say what copies do and do not tell you about a shortcut.
 #
 # The chapter runs in under a minute on a laptop. It follows Appendix B.2 of
 # [the paper](bibliography.md). As in chapter 1, the digits have 14 pixels in what is just run, and
@@ -61,8 +60,6 @@ from frrkit.notebook import setup
 chapter = setup(scale="quick", device="auto", seed=0)
 
 # %%
-import textwrap
-
 import numpy as np
 import pandas as pd
 from IPython.display import Markdown
@@ -79,22 +76,22 @@ from frrkit.reporting.colored_mnist import (
     plot_threshold,
     plot_training_time,
 )
-from frrkit.reporting.intervals import Interval, by_seed, mean_and_spread
+from frrkit.reporting.intervals import mean_and_spread
 from frrkit.reporting.scorecard import bullets
 from frrkit.reporting.stages import plot_stages
 
 # %% [markdown]
-# ## Counting features
+# ## See it: one measurement, many times
 #
 # Recall the task: ones on red, fives on green, and a network whose head sees 32 features. For every
 # image we know two **factors**. Its *colour* is the background's green minus its red, and its
 # *shape* is its label.
 #
-# The paper calls a feature a **colour feature** if its correlation $r$ with colour, across images,
-# exceeds 0.9, and likewise for shape. We ignore the sign, since a head can undo it with a negative
-# weight. One case needs care: a ReLU that never fires gives a **dead** feature, whose correlation
-# is $0/0$. We set those aside, and measure the rest, the **live** features, on the
-# out-of-distribution (OOD) test set.
+# If two features are copies, they rise and fall together from one image to the next. So we pass the
+# out-of-distribution (OOD) test set through the backbone, and take the correlation $r$ of every
+# feature with every other, as the paper's Figure 4 does. A ReLU that never fires gives a **dead**
+# feature, whose correlation is $0/0$, so we keep only the **live** ones. `frrkit.diagnose` does all
+# this, and places similar features side by side.
 
 # %% tags=["nbval-ignore-output"]
 experiment = stages(chapter.scale, chapter.seed)
@@ -103,23 +100,7 @@ model = frrkit.run(experiment["ERM"], device=chapter.device).model()
 
 ood = data["ood_test"]
 features = extract_features(model, ood.x).numpy()  # a row for each image, 32 columns
-live = features[:, np.ptp(features, axis=0) > 0]
-
-by_hand = {}
-for name, factor in ood.factors.items():
-    r = np.array([np.corrcoef(column, factor)[0, 1] for column in live.T])
-    by_hand[name] = int((abs(r) >= 0.9).sum())
-
 report = frrkit.diagnose(features, factors=ood.factors, head=model.head)
-assert by_hand == report.factors["features"].to_dict()
-print(f"{live.shape[1]} live features; by factor: {by_hand}")
-
-# %% [markdown]
-# **Just run.** We find colour features, and not one for shape. Are they copies of each other? The
-# paper's Figure 4 answers with the correlation of every feature with every other. In ours, similar
-# features are placed side by side.
-
-# %% tags=["nbval-ignore-output"]
 show(
     report.plot(),
     alt="The correlation matrix of the live features forms large blocks, strongly positive "
@@ -127,9 +108,8 @@ show(
     "colour at about 0.9, and with shape far less.",
 )
 
-# %%
+# %% tags=["remove-cell"]
 if chapter.is_default:
-    assert by_hand["colour"] > 0 and by_hand["shape"] == 0
     assert report.counts([0.8])["colour"].item() >= 15
     assert report.groups["size"].head(2).sum() >= 15 and report.effective_rank < 2
     assert report.correlation.min().min() < -0.7
@@ -141,10 +121,39 @@ if chapter.is_default:
 # follow colour far more than shape. With room for 32 different measurements, the network has taken
 # much the same one again and again.
 #
-# ## When you know no factors
+# Why would it? Feature $j$ reaches the loss only through the logit, so its gradient is
 #
-# On your own data nobody will hand you a column called "colour". Three measurements need no
-# factors.
+# $$\frac{\partial \ell}{\partial f_j} = (p - y)\, w_j .$$
+#
+# That is chapter 1's *pull*, times one number. Every feature hears the same lesson, louder or
+# softer, and upside down if its weight is negative. Nothing asks them to divide the work. So we
+# should expect two camps, each learning whatever lowers the loss fastest, and at first that is
+# colour.
+#
+# ## Build it: counting the copies
+#
+# A picture is not yet a measurement. The paper calls a feature a **colour feature** if its
+# correlation with colour reaches 0.9, and likewise for shape. We ignore the sign, since a head can
+# undo it with a negative weight.
+
+# %% tags=["nbval-ignore-output"]
+live = features[:, np.ptp(features, axis=0) > 0]
+
+count = {}
+for name, factor in ood.factors.items():
+    r = np.array([np.corrcoef(column, factor)[0, 1] for column in live.T])
+    count[name] = int((abs(r) >= 0.9).sum())
+
+assert count == report.factors["features"].to_dict()  # as diagnose counts them
+print(f"{live.shape[1]} live features; by factor: {count}")
+
+# %% tags=["remove-cell"]
+if chapter.is_default:
+    assert count["colour"] > 0 and count["shape"] == 0
+
+# %% [markdown]
+# **Just run.** We find colour features, and not one for shape. But on your own data nobody will hand
+# you a column called "colour". Three measurements need no factors.
 #
 # **Groups.** A group of *near-copies* is a set of features in which every pair has $|r| \ge 0.9$.
 # Groups are the outlined squares above. The red and green camps can form separate groups, since
@@ -163,11 +172,12 @@ if chapter.is_default:
 blind = frrkit.diagnose(features, head=model.head)
 
 fractions = np.linalg.eigvalsh(np.corrcoef(live.T)).clip(1e-12) / live.shape[1]
-assert np.isclose(np.exp(-fractions @ np.log(fractions)), blind.effective_rank)
+rank = np.exp(-fractions @ np.log(fractions))
+assert np.isclose(rank, blind.effective_rank)
 
 w, members = model.head.weight[0].detach().numpy(), blind.groups["members"][0]
-added = features[:, members] @ w[members]
-assert np.isclose(added.std(), blind.groups["weight"][0], rtol=1e-3)
+weight = (features[:, members] @ w[members]).std()  # of the largest group
+assert np.isclose(weight, blind.groups["weight"][0], rtol=1e-3)
 blind
 
 # %% [markdown]
@@ -175,7 +185,7 @@ blind
 # rests on the big groups. This view cannot tell you *what* has been copied. For that, look at the
 # images that excite a group most and least.
 #
-# ## Can we trust the instrument?
+# ## Test it: can we trust the instrument?
 #
 # Before believing a detector, give it a case whose answer you know. We plant 20 noisy copies of
 # colour and 4 of shape, with random signs and scales, and add 5 features of pure noise and 3 dead
@@ -190,11 +200,13 @@ planted = np.hstack([gains * copies, rng.normal(size=(2000, 5)), np.zeros((2000,
 votes = np.concatenate([1 / gains, np.zeros(8)])
 
 found = frrkit.diagnose(planted, {"colour": colour, "shape": shape}, head=votes)
+found.groups[["size", "factor", "share"]].round(2).fillna("none").T
+
+# %% tags=["remove-cell"]
 assert found.factors["features"].to_dict() == {"colour": 20, "shape": 4}
 assert found.groups["size"].tolist() == [20, 4, 1, 1, 1, 1, 1]
 assert found.dead == [29, 30, 31]
 assert abs(found.groups["share"][0] - 20 / 24) < 0.01
-found.groups[["size", "factor", "share"]].round(2).fillna("none").T
 
 # %% [markdown]
 # **Just run.** It finds what we planted, leaves the noise as groups of one, and invents nothing.
@@ -208,7 +220,6 @@ maps = {
     "In distribution": inside.factor_correlation.drop(index=inside.dead),
     "Out of distribution": report.factor_correlation.drop(index=report.dead),
 }
-print(textwrap.fill(" ".join(inside.notes), 80))
 show(
     plot_factor_maps(maps, threshold=0.9),
     alt="Each feature's correlation with shape against its correlation with colour. In "
@@ -216,7 +227,7 @@ show(
     "they stay high on colour and drop low on shape.",
 )
 
-# %%
+# %% tags=["remove-cell"]
 if chapter.is_default:
     assert inside.notes and not report.notes
     assert maps["In distribution"]["shape"].median() > 0.9
@@ -224,17 +235,18 @@ if chapter.is_default:
 
 # %% [markdown]
 # **Just run.** On the left the features look like splendid shape detectors. But there colour
-# predicts shape, so whatever follows one follows both, and `diagnose` warns us. Only when the
-# factors vary independently must a feature choose: it then has to lie within the grey quarter
-# circle (exercise 1).
+# predicts shape, so whatever follows one follows both. (`diagnose` warns of this in its `notes`.)
+# Only when the factors vary independently must a feature choose: it then has to lie within the grey
+# quarter circle (exercise 1).
 #
 # ## How solid is the count?
 #
-# **Published:** 26 colour features and 4 shape features. **Recorded:** 9, 0, 10, 0 and 1 colour
-# features in our first five seeds, and no shape feature at all.
+# **Published:** 26 colour features and 4 shape features. **Recorded**, at 28 pixels: 3.8 colour
+# features on average over 20 seeds, and never a shape feature. The first five seeds have 9, 0, 10,
+# 0 and 1.
 #
-# Has the replication vanished at 28 pixels? For a clue, notice how close the dots of the network
-# that we just ran lie to the dashed line. Then move the line.
+# Have the copies vanished? For a clue, notice how close the dots above lie to the dashed line. Then
+# move the line.
 
 # %% tags=["nbval-ignore-output"]
 study = recorded("colored-mnist-training-time")
@@ -250,7 +262,12 @@ explore(
     "The count of shape features stays near zero.",
 )
 
-# %%
+# %% tags=["remove-cell"]
+erm = recorded("colored-mnist").query("method == 'ERM'")
+assert len(erm) == 20 and round(erm["colour_features"].mean(), 1) == 3.8
+assert not erm["shape_features"].any()
+assert published("colored-mnist").loc[0, ["colour_features", "shape_features"]].tolist() == [26, 4]
+
 counts = at_340.pivot(index="threshold", columns="seed", values="colour_features")
 assert counts.loc[0.9].tolist() == [9, 0, 10, 0, 1]
 assert counts.mean(axis=1)[[0.7, 0.8, 0.9, 0.95]].round(1).tolist() == [22.8, 17.4, 4, 0]
@@ -258,8 +275,8 @@ assert round(32 - at_340["dead_features"].mean(), 1) == 23.6
 assert not study.query("threshold == 0.9")["shape_features"].any()
 
 # %% [markdown]
-# **Recorded.** On average 23.6 features are alive. Of these, 22.8 count as colour at a threshold of
-# 0.7, 17.4 at 0.8, and only 4.0 at 0.9. Most sit a little below the paper's line, and being
+# **Recorded**, on those five seeds. On average 23.6 features are alive. Of these, 22.8 count as colour
+# at a threshold of 0.7, 17.4 at 0.8, and only 4.0 at 0.9. Most sit a little below the paper's line, and being
 # near-copies they tend to cross it together. That makes the count jumpy. Report the curve, and not
 # one point on it.
 #
@@ -279,7 +296,7 @@ show(
     "both, features with a near-copy rise from none to most; shape features stay at zero.",
 )
 
-# %%
+# %% tags=["remove-cell"]
 plain, normalised = (panel.groupby("steps").mean().round(1) for panel in panels.values())
 assert plain["colour_features"][[20, 85, 1360]].tolist() == [22.4, 22.4, 0]
 assert plain["effective_rank"][[0, 20, 1360]].tolist() == [14.5, 1.2, 1.5]
@@ -294,7 +311,7 @@ assert normalised["colour_features"].max() == normalised["colour_features"][20] 
 #
 # Then the colour count falls to zero, yet the copies stay: after 1,360 steps the rank is only 1.5.
 # The features take in some shape, but they do so together, as similar blends. BatchNorm keeps every
-# feature alive, and its colour count peaks at just 8.6. **The replication is robust, and the count
+# feature alive, and its colour count peaks at just 8.6. **The copies are robust, and the count
 # of colour features is not.**
 #
 # ## Is it the shortcut that gets copied?
@@ -307,7 +324,6 @@ assert normalised["colour_features"].max() == normalised["colour_features"][20] 
 # %%
 variants = recorded("colored-mnist-variants")
 trained = variants.query("method == 'ERM'")
-trained = trained.assign(copied=100 * trained["copied_features"] / (32 - trained["dead_features"]))
 networks = {
     "untrained": "CNN, untrained",
     "default": "CNN, with the shortcut",
@@ -317,29 +333,32 @@ networks = {
     "MLP, no shortcut": "MLP, without it",
 }
 measures = {
-    "copied": "have a near-copy (%)",
-    "effective_rank": "effective rank",
-    "colour_features": "colour features",
-    "shape_features": "shape features",
+    "have a near-copy (%)": 100 * trained["copied_features"] / (32 - trained["dead_features"]),
+    "effective rank": trained["effective_rank"],
+    "colour features": trained["colour_features"],
+    "shape features": trained["shape_features"],
 }
-by_network = trained.groupby("variant")[list(measures)]
+by_network = pd.DataFrame(measures).groupby(trained["variant"].rename(None))
+by_network.agg(mean_and_spread).loc[list(networks)].rename(networks)
 
-copied = by_network.mean()["copied"][list(networks)]
-assert copied.round().tolist() == [0, 95, 95, 2, 74, 76]
-assert by_network.mean()["shape_features"]["no shortcut"] > 20
-summary = by_network.agg(mean_and_spread).loc[list(networks)]
-summary.rename(index=networks, columns=measures).rename_axis(None)
+# %% tags=["remove-cell"]
+means = by_network.mean().loc[list(networks)]
+assert (by_network.size() == 20).all()
+assert means["have a near-copy (%)"].round().tolist() == [0, 95, 95, 2, 74, 76]
+assert means["shape features"]["no shortcut"] > 20
 
 # %% [markdown]
-# **Recorded**, as mean ± standard deviation over 20 seeds. Without the shortcut there are just as
-# many copies: 95% of the CNN's live features have one either way, and about 75% of the MLP's. Only
-# now they are copies of *shape*. **These networks copy whatever they use, simple or not.** Colour
-# gets copied because it is learned first, and exercise 4 asks why anything is copied at all.
+# **Recorded**, as mean ± standard deviation over 20 seeds. Without the shortcut the network is still
+# full of copies: 95% of the CNN's live features have one either way, and about 75% of the MLP's.
+# Only now they are copies of *shape*. **These networks copy whatever they use, simple or not.** The
+# gradient told us as much, for it says nothing of simplicity. Colour gets copied because it is
+# learned first. So blocks in your own network's features are no proof of a shortcut: you must find
+# out what they respond to.
 #
-# ## Does FRR repair it?
+# ## Coda: does FRR repair it?
 #
-# Chapter 3 trained a head alone. For a whole network, the paper's Algorithm 1 has three stages, and
-# the rest of this book keeps coming back to them.
+# There are copies, and chapter 3's penalty was made for copies. For a whole network, the paper uses
+# it in three stages.
 
 # %%
 show(
@@ -352,202 +371,126 @@ show(
 
 # %% [markdown]
 # ERM learns the features. **FRR-L** (for *linear*) freezes them, and trains a head and a decoder
-# with chapter 3's penalty, in the hope that this head will use the neglected ones. **FRR-FLFT**
-# (*fixed-linear fine-tuning*) does the reverse: it freezes that head and decoder, and trains the
-# backbone to suit them. Afterwards the decoder is thrown away, so the network is no larger than
-# before.
+# with the penalty. **FRR-FLFT** (*fixed-linear fine-tuning*) freezes that head and decoder, and
+# trains the backbone to suit them. You will write these two in
+# [chapter 6](06_repairing_the_head.ipynb) and [chapter 7](07_refining_the_features.ipynb); here we
+# only look at the result.
 #
-# We know from chapter 1 that more training helps by itself. So each FRR stage gets a **control**,
-# with the same start, batches and steps, and $\lambda = 0$. We add chapter 1's ceiling (a head
-# retrained on colours that mean nothing), and one variant of our own, which standardises the
-# features before the penalty so that loud ones get no priority.
-
-# %% tags=["nbval-ignore-output"]
-runs = {name: frrkit.run(experiment[name], device=chapter.device) for name in experiment}
-just_run = pd.DataFrame(
-    {name: [run.accuracy("test"), run.accuracy("ood_test")] for name, run in runs.items()},
-    index=["ID accuracy (%)", "OOD accuracy (%)"],
-).T
-(100 * just_run).round(1)
+# More training helps by itself, as chapter 1 showed. So each FRR stage has a **control**, with the
+# same start, batches and steps, and $\lambda = 0$. The ceiling is chapter 1's head, retrained on
+# colours that mean nothing.
 
 # %%
-if chapter.is_default:
-    outside = just_run["OOD accuracy (%)"]
-    assert outside["FRR-L"] < 0.7 and outside["Ceiling"] > outside["FRR-L"] + 0.1
+rows, paper = recorded("colored-mnist"), published("colored-mnist").set_index("method")
+show(
+    plot_accuracies(
+        rows.query("method != 'FRR-L standardised (ours)'"), published=paper.to_dict("index")
+    ),
+    alt="Recorded accuracies for six methods. Out of distribution, ERM, FRR-L and its "
+    "control lie near 60%, FRR-FLFT and its control near 70%, and the ceiling near 96%.",
+)
 
-# %% [markdown]
-# **Just run.** FRR-L is nowhere near the ceiling. But this is one seed, with settings that were
-# tuned at 28 pixels, so we turn to the record.
-#
-# [A search](../docs/colored-mnist.md) chose each norm, $\lambda$ and learning rate on a separate
-# seed, by OOD *validation* accuracy, among the *trials* (tries of some settings) that kept 99% in
-# distribution. Each control had as many trials as its method. That is fair, and also generous,
-# since it presumes examples of the shift. For FRR-L the winner was `l1`, which failed in chapter 3,
-# at $\lambda = 0.001$, the weakest on offer. That `l1_inf` and `linf_1` did no better is a first
-# sign that this network is not like the toy.
+# %% tags=["remove-cell"]
+from frrkit.reporting.intervals import Interval, by_seed
 
-# %%
+
+def gain(rows, method, over, **where):
+    treated = by_seed(rows, "ood_accuracy", method=method, **where)
+    return Interval.of(100 * (treated - by_seed(rows, "ood_accuracy", method=over, **where)))
+
+
+assert rows["seed"].nunique() == 20
+assert 0 < gain(rows, "FRR-L", "FRR-L control").mean < 1
+assert f"{gain(rows, 'FRR-L', 'ERM'):+.1f}" == "+0.8 [-0.5, +2.1]"
+assert f"{gain(rows, 'FRR-FLFT', 'ERM').mean:.1f}" == "10.4"
+assert f"{gain(rows, 'FRR-FLFT', 'FRR-FLFT control'):+.1f}" == "+0.9 [-2.2, +4.0]"
+assert f"{gain(rows, 'FRR-L standardised (ours)', 'FRR-L control'):+.1f}" == "+3.9 [-0.8, +8.6]"
+assert round(100 * paper["ood_accuracy"].diff()["FRR-L"], 1) == 5.8
+
 winner = recorded("colored-mnist-search").query("chosen and method == 'FRR-L'")
 assert '"norm": "l1", "strength": 0.001,' in winner["settings"].item()
 
-rows, paper = recorded("colored-mnist"), published("colored-mnist").set_index("method")
-show(
-    plot_accuracies(rows, published=paper.to_dict("index")),
-    alt="Recorded accuracies for seven methods. Out of distribution, ERM, FRR-L and its "
-    "control lie near 60%, FRR-FLFT and its control near 70%, and the ceiling near 96%. "
-    "The standardised variant's seeds scatter from below 50% to 89%.",
-)
+others = variants.query("method == 'FRR-L'")["variant"].unique()
+leads = {name: gain(variants, "FRR-L", "FRR-L control", variant=name) for name in others}
+clear = {name: round(lead.mean, 1) for name, lead in leads.items() if lead.low > 0}
+assert len(leads) == 6 and clear == {"1,360 steps": 2.2, "MLP": 2.2}
+assert not trained[trained["variant"].isin(others)]["shape_features"].any()
+most_shape = trained.groupby("variant")["shape_best_correlation"].mean()
+assert most_shape["MLP"] < most_shape["thick digits"]
 
-# %% [markdown]
-# **Recorded** on 20 seeds, with crosses for what was **published**. Compare each method with the control above
-# it, and mind the different scales of the two panels. Here is the paper's Table 2 beside our means.
-# "Output r" is the mean correlation of that kind of feature with the logit, over the seeds that
-# have any.
-
-# %%
-means = rows.groupby("method")[paper.columns].mean().loc[paper.index]
-table = pd.concat({"Published": paper, "Recorded": means}).rename_axis([None, None])
-table[["id_accuracy", "ood_accuracy"]] *= 100
-table.columns = pd.MultiIndex.from_tuples(
-    [(kind, factor) for kind in ("features", "output r") for factor in ("colour", "shape")]
-    + [("accuracy (%)", "ID"), ("accuracy (%)", "OOD")]
-)
-digits = dict(zip(table.columns, [1, 1, 2, 2, 1, 1], strict=True))
-table.round(digits).astype(object).fillna("–")
-
-# %% [markdown]
-# ERM's accuracies match the paper's closely. FRR-L's mean gain is smaller, and with no shape
-# feature, half of the correlations cannot even be measured. To judge a gain, we subtract seed by
-# seed, since a method and its control share a backbone, and give the mean with its 95% confidence
-# interval in brackets. If the interval includes zero, the gain may be no more than the luck of the
-# seeds.
-
-
-# %%
-def gain(rows, method, over, **where):
-    """Points of OOD accuracy, for each seed."""
-    treated = by_seed(rows, "ood_accuracy", method=method, **where)
-    return 100 * (treated - by_seed(rows, "ood_accuracy", method=over, **where))
-
-
-gains = {
-    (method, over): gain(rows, method, over)
-    for method, over in [
-        ("FRR-L", "ERM"),
-        ("FRR-L", "FRR-L control"),
-        ("FRR-L standardised (ours)", "FRR-L control"),
-        ("FRR-FLFT", "ERM"),
-        ("FRR-FLFT", "FRR-FLFT control"),
-    ]
-}
-for (method, over), points in gains.items():
-    print(f"{method + ' over ' + over:45} {Interval.of(points):+.1f}")
-
-assert [round(points.mean(), 1) for points in gains.values()] == [0.8, 0.5, 3.9, 10.4, 0.9]
-assert [Interval.of(points).low > 0 for points in gains.values()] == [0, 0, 0, 1, 0]
-assert round(100 * paper["ood_accuracy"].diff()["FRR-L"], 1) == 5.8
-assert round(Interval.of(gains["FRR-L", "ERM"]).high, 1) == 2.1
-
-# %% [markdown]
-# **Recorded.** The whole algorithm beats ERM by 10.4 percentage points, which would make a fine
-# headline. But running the last stage *without* the penalty gets all but 0.9 of them, and that may
-# be chance. FRR-L gains 0.8 points on ERM. Its interval holds zero and stops at 2.1, far short of
-# the published 5.8. Our own variant has the largest mean gain on its control, and by far the widest
-# interval.
-#
-# ## Why does FRR-L fall short here?
-#
-# In chapter 3 one feature was pure shape. A head that ignored it could not rebuild it, and paid for
-# that. But suppose that every feature is nearly the same blend. Then a logit that follows the blend
-# rebuilds them all, and the penalty has little to complain about. Shape survives only in small
-# *differences* between features. The ceiling can amplify those (exercise 2), while FRR has no
-# reason to.
-#
-# If that is right, FRR-L needs some feature that is largely shape. The paper's network had four.
-# Perhaps another set-up has them, so we tried six: longer training, thick black-and-white digits,
-# features that are averaged over the image (*pooling*), plain SGD in place of Adam, those three
-# together, and the MLP. In each, FRR-L and its control had a search of their own.
-
-# %%
-others = {}
-for name in variants.query("method == 'FRR-L'")["variant"].unique():
-    own = trained[trained["variant"] == name]
-    others[name] = {
-        "colour features": own["colour_features"].mean(),
-        "best r with shape": own["shape_best_correlation"].mean(),
-        "ERM, OOD (%)": 100 * own["ood_accuracy"].mean(),
-        "FRR-L over control": Interval.of(gain(variants, "FRR-L", "FRR-L control", variant=name)),
-    }
-others = pd.DataFrame.from_dict(others, orient="index")
-leads = others["FRR-L over control"]
-
-assert [name for name, lead in leads.items() if lead.low > 0] == ["1,360 steps", "MLP"]
-assert [round(leads[name].mean, 1) for name in ("1,360 steps", "MLP")] == [2.2, 2.2]
-assert max(lead.high for lead in leads) < 3.6 and round(others["colour features"].max()) == 22
-assert not trained[trained["variant"].isin(others.index)]["shape_features"].any()
-shown = others.assign(**{leads.name: [f"{lead:+.1f}" for lead in leads]})
-shown.round({"colour features": 1, "best r with shape": 2, "ERM, OOD (%)": 1})
-
-# %% [markdown]
-# **Recorded**, 20 seeds each. No set-up has a shape feature, and none has the paper's gain. But in
-# two, FRR-L does beat its control, by 2.2 points. Pooling comes closest to the paper's 26 colour
-# features; its features hold almost no shape, and FRR-L does nothing. Longer training puts the most
-# shape into a feature, and FRR-L helps. That fits our explanation, but the MLP doesn't: it gains as
-# much with no more shape than the thick digits, which gain nothing. An explanation deserves an
-# experiment of its own.
-#
-# So we perform a **transplant**. A donor network, trained without the shortcut, lends its four
-# purest shape features, which we scale to the typical spread of ERM's 32 and append to them. New
-# heads then train on the usual red ones and green fives, with the penalty (`linf_1`,
-# $\lambda = 0.1$) and without it. We show all three learning rates that the study ran.
-
-# %%
 transplant = recorded("colored-mnist-transplant")
-outcome = (100 * transplant.pivot_table("ood_accuracy", "lr", "method")).round(1)
-rates = outcome.index
-paired = [Interval.of(gain(transplant, "FRR-L", "FRR-L control", lr=lr)) for lr in rates]
-
+paired = [gain(transplant, "FRR-L", "FRR-L control", lr=lr) for lr in sorted(set(transplant["lr"]))]
+assert transplant["seed"].nunique() == 5
 assert [round(interval.mean) for interval in paired] == [9, 10, 8]
 assert [interval.low > 0 for interval in paired] == [False, True, False]
-assert outcome["FRR-L control"].round().between(68, 70).all()
-outcome.assign(gain=[f"{interval:+.1f}" for interval in paired]).rename_axis(columns=None)
 
 # %% [markdown]
-# **Recorded** on five seeds, as OOD accuracy in per cent. The control reaches only 68 to 70%, although good shape
-# features are now on offer: they are outvoted, as chapter 2 would predict. FRR-L adds 8 to 10
-# points at every rate. That supports the explanation without settling it. Only one of the three
-# intervals excludes zero, they share their five seeds, and the penalty's settings differ from the
-# main experiment's. Nor is the transplant a method, since the donor saw data that we should not
-# have.
+# **Recorded** on 20 seeds, with crosses for what was **published**. Mind the two panels' scales. Out
+# of distribution, FRR-L gains 0.8 points on ERM (95% interval −0.5 to 2.1), where the paper's gains
+# 5.8. The whole algorithm gains 10.4, which would make a fine headline. But it leads its control by
+# only 0.9 (−2.2 to 4.0): most of the gain is just more training.
+#
+# The blocks suggest why. In chapter 3 one feature was pure shape, and a head that ignored it paid
+# for that. Here every feature is nearly the same blend, so a logit that follows the blend rebuilds
+# them all. Shape survives only in small *differences* between features. The ceiling can amplify
+# those (exercise 2), while FRR has no reason to. And when we graft on four shape features from a
+# network trained without the shortcut, FRR-L does beat its control, by 8 to 10 points on five
+# seeds. That supports the explanation without proving it.
+#
+# <details>
+# <summary>Fine print: the search, the graft and other set-ups</summary>
+#
+# [The search](../docs/colored-mnist.md#how-the-settings-were-chosen) used OOD validation data, which
+# is generous, and gave each control as many *draws* (settings tried) as its method. For FRR-L it
+# chose `l1`, which failed in chapter 3, at the weakest $\lambda$ on offer. Standardising the
+# features in the penalty, our own variant, leads the control by 3.9 points (−0.8 to 8.6).
+#
+# The graft used `linf_1` at three learning rates, and only one of the three intervals excludes zero.
+#
+# The paper says little about its network, so ours may differ in a way that matters. We tried six
+# other set-ups, and none has a shape feature. In two, longer training and the MLP, FRR-L beats its
+# control by 2.2 points. Our explanation does not cover the MLP, whose features hold no more shape
+# than those of a set-up that gains nothing.
+#
+# </details>
 #
 # ## The verdicts
 #
-# frrkit turns each of the paper's claims about this experiment into a rule, C1 to C5, and applies
-# it to the recorded results.
+# frrkit turns each of the paper's claims about this experiment into a rule, and applies it to the
+# recorded results.
 
 # %%
 judged = verdicts(["C1", "C2", "C3", "C4", "C5"])
-assert judged.query("verdict == 'holds'")["id"].tolist() == ["C1", "C3"]
-assert judged.query("verdict == 'inconclusive'")["id"].tolist() == ["C2", "C4", "C5"]
 Markdown(bullets(judged))
 
+# %% tags=["remove-cell"]
+assert (judged.set_index("id").loc[["C1", "C3"], "verdict"] == "holds").all()
+
+output = {
+    factor: by_seed(rows, f"{factor}_output_factor_correlation", method="FRR-L")
+    - by_seed(rows, f"{factor}_output_factor_correlation", method="ERM")
+    for factor in ("colour", "shape")
+}
+assert all(abs(change.mean()) < 0.01 for change in output.values())
+printed = paper[["colour_output_correlation", "shape_output_correlation"]].diff().loc["FRR-L"]
+assert printed.round(2).tolist() == [-0.1, 0.04]
+
 # %% [markdown]
-# **Recorded.** "Inconclusive" does not mean that we learned nothing. C2 and C4 count any change in
-# the right direction, however small, and a change near zero can take very many seeds to settle. So
-# read their intervals. The shortcut adds at most 3.4 points to a share of 95, and the correlations
-# move by about 0.01 at most, where the paper's move by 0.10 and 0.04. Wider margins would turn both into
-# "contradicted", but a rule that is chosen after the answer is worthless. The paper also gives few
-# details of its network, so ours may differ from it in a way that matters.
+# **Recorded.** A rule may count any change in the right direction, however small, so read the size
+# as well as the verdict. On the 20 seeds above, FRR-L moves the logit's correlations with colour and
+# with shape by less than 0.01. The paper's, which are taken with colour features and shape
+# features, fall by 0.10 and rise by 0.04.
 #
 # ## Summary
 #
 # - Training does fill the last layer with near-copies. Here about two dozen live features amount to
 #   fewer than two independent ones, and early on they are copies of colour.
-# - A network without the shortcut has as many copies. So copies do not prove a shortcut.
-# - Measure where the factors vary independently. Counts swing with the threshold, the training time
-#   and BatchNorm; groups and effective rank are steadier, and need no factors.
-# - On our main network, neither FRR stage clearly beats its control. In two of six other set-ups
-#   FRR-L gains two points, and it gains more when we plant shape features for it to promote.
+# - To tell, correlate the features with each other and with any factor that you know, on data where
+#   the factors vary independently. Counts swing with the threshold, the training time and
+#   BatchNorm; groups and effective rank are steadier, and need no factors.
+# - A network without the shortcut is full of copies too. So copies do not prove a shortcut.
+# - On 20 seeds, each FRR stage leads its control by less than a point, and FRR-L's gain is far short
+#   of the published one.
 #
 # [Chapter 5](05_learned_but_unused.ipynb) moves to a problem where the neglected features are sure
 # to be there, and we know exactly which they are.
@@ -572,9 +515,10 @@ Markdown(bullets(judged))
 # %% tags=["nbval-ignore-output", "hide-cell"]
 rho = np.corrcoef(ood.factors["colour"], ood.factors["shape"])[0, 1]
 largest = (report.factor_correlation**2).sum(axis=1).max()
+print(f"the largest sum of squares is {largest:.2f}, and the bound {1 + abs(rho):.2f}")
 
+# %% tags=["remove-cell"]
 assert largest <= 1 + abs(rho) + 1e-6
-print(f"the largest sum of squares is {largest:.2f}")
 
 # %% [markdown]
 # **2. Shape without shape features.** Our networks have no shape feature, and yet the ceiling reads
@@ -612,9 +556,10 @@ check("4.2", twins)
 
 pair, w = twins(colour, shape)
 found = frrkit.diagnose(pair, {"colour": colour, "shape": shape}, head=w)
-
-assert found.groups["size"].tolist() == [2]
 found.factors[["features", "output_factor_correlation"]].round(2)
+
+# %% tags=["remove-cell"]
+assert found.groups["size"].tolist() == [2]
 
 # %% [markdown]
 # **3. Noisy copies.** Copies of a factor of variance 1 each carry their own noise, of variance
@@ -633,26 +578,28 @@ found.factors[["features", "output_factor_correlation"]].round(2)
 
 # %% tags=["hide-cell"]
 noise = np.random.default_rng(1).normal(size=(2000, 10))
-for sigma, expected in {0.25: (10, 10), 0.4: (10, 1), 0.6: (0, 1)}.items():
+sizes = {}
+for sigma in (0.25, 0.4, 0.6):
     found = frrkit.diagnose(colour[:, None] + sigma * noise, {"colour": colour})
-    count, largest = found.factors["features"]["colour"], found.groups["size"][0]
-    assert (count, largest) == expected
-    print(f"σ = {sigma:<4}: {count:2} colour features, largest group {largest}")
+    sizes[sigma] = found.factors["features"]["colour"], found.groups["size"][0]
+    print(f"σ = {sigma:<4}: {sizes[sigma][0]:2} colour features, largest group {sizes[sigma][1]}")
+
+# %% tags=["remove-cell"]
+assert sizes == {0.25: (10, 10), 0.4: (10, 1), 0.6: (0, 1)}
 
 # %% [markdown]
-# **4. A small research question: why is anything copied?** Train the same network on
-# `experiment["Ceiling"].data`, whose colours mean nothing, and diagnose it. Why do its 32 features
-# end up so alike? What would you now say to a colleague who finds blocks in their own network's
-# features?
+# **4. A small research question: what else gets copied?** Train the same network on
+# `experiment["Ceiling"].data`, whose colours mean nothing, and diagnose it. Could you tell it from
+# the network with the shortcut if you knew no factors? What would you say to a colleague who finds
+# blocks in their own network's features?
 #
 # <details>
 # <summary>Show the reasoning</summary>
 #
-# The rank is low again, and now the copies follow shape. With one logit, the gradient that reaches
-# each feature is the same signal, $p - y$, times that feature's weight, so all are pushed to
-# compute much the same thing. The network copies whatever it uses. Blocks alone are therefore no
-# evidence of a shortcut: your colleague must find out what the blocks respond to. To go further,
-# try ten classes, or a wider layer.
+# Hardly: the rank is low again, and only the factors reveal that these copies follow shape. Your
+# colleague must find out what the blocks respond to, for instance from the images that excite them
+# most and least. To go further, try a wider layer, or ten classes: with ten logits, the features no
+# longer all hear the same lesson.
 #
 # </details>
 
@@ -662,5 +609,7 @@ other = diagnose_model(frrkit.run(unbiased, device=chapter.device).model(), ood)
 tally = other.counts([0.8]).iloc[0].to_dict()
 
 print(f"effective rank {other.effective_rank:.1f}; features at the threshold 0.8: {tally}")
+
+# %% tags=["remove-cell"]
 if chapter.is_default:
     assert other.effective_rank < 4 and tally["shape"] > tally["colour"] + 5

@@ -39,7 +39,7 @@ def plot_sweep(accuracies: pd.DataFrame, value: float, boundary: Boundary) -> Fi
 
     `accuracies` has the setting as its named index, and a column of fractions for each curve.
     """
-    figure, (plane, curves) = new_figure(7.6, 3.6, columns=2)
+    figure, (plane, curves) = new_figure(6.8, 3.5, columns=2)
     _draw_plane(plane, {"": boundary})
     stops = np.arange(len(accuracies))
     for marker, (colour, dashes), name in zip("osd^", _LINES, accuracies, strict=False):
@@ -48,7 +48,7 @@ def plot_sweep(accuracies: pd.DataFrame, value: float, boundary: Boundary) -> Fi
     curves.axvline(list(accuracies.index).index(value), color=GREY, alpha=0.25, linewidth=12)
     curves.set_xticks(stops, [f"{stop:g}" for stop in accuracies.index])
     curves.set(xlabel=plain(accuracies.index.name), ylabel="accuracy (%)", ylim=(45, 103))
-    curves.legend(frameon=False, loc="best")
+    curves.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return figure
 
 
@@ -57,7 +57,7 @@ def plot_methods(rows: pd.DataFrame) -> Figure:
     methods = rows.groupby("method", sort=False)
     columns = min(4, methods.ngroups)
     height = -(-(methods.ngroups + 1) // columns)  # one more panel, for the legend
-    figure, grid = new_figure(2.1 * columns, 2.35 * height + 0.3, height, columns, squeeze=False)
+    figure, grid = new_figure(1.8 * columns, 2.05 * height + 0.3, height, columns, squeeze=False)
     for axes, (method, own) in zip(grid.flat, methods, strict=False):
         _draw_squares(axes, named=False)
         lines = {}
@@ -88,7 +88,7 @@ def _draw_squares(axes: Axes, named: bool) -> None:
             if named or x1:
                 axes.text(x1, label, sign, ha="center", va="center")
             if named:
-                axes.text(x1, 1.68 * label, name, ha="center", va="center", fontsize="small")
+                axes.text(x1, 1.68 * label, name, ha="center", va="center", fontsize=9)
     axes.set(xlim=(-_REACH, _REACH), ylim=(-_REACH, _REACH), aspect="equal")
     axes.set(xlabel="$x_1$ (the shortcut)", ylabel="$x_2$", xticks=[-1, 0, 1], yticks=[-1, 0, 1])
 

@@ -18,6 +18,18 @@ def test_a_sweep_shows_per_cent_and_marks_its_value():
     assert axes.get_xticklabels()[mark.get_xdata()[0]].get_text() == "20"
 
 
+def test_a_sweeps_legend_stays_put_and_clear_of_the_curves():
+    accuracies = pd.DataFrame({"train": 1, "shifted": [1, 0.7, 0.55]}, pd.Index([1, 5, 20]))
+    places = []
+    for copies in accuracies.index:
+        figure = plot_sweep(accuracies, copies, (copies, 1))
+        figure.draw_without_rendering()
+        legend, curves = figure.axes[1].get_legend().get_window_extent(), figure.axes[1].bbox
+        assert not legend.overlaps(curves)
+        places.append(legend.bounds)
+    assert places == [pytest.approx(places[0])] * 3
+
+
 @pytest.mark.parametrize("count", [1, 4, 7])
 def test_each_method_gets_a_panel_with_a_line_for_each_row(count):
     names = [f"method {i}" for i in range(count)]
