@@ -10,24 +10,39 @@ import subprocess
 import sys
 import sysconfig
 import tarfile
+import threading
 import tomllib
 import venv
 import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from importlib.metadata import distribution
 from pathlib import Path
+from urllib.parse import urljoin
 
 import nbformat
 import pytest
+import requests
 import yaml
+from bs4 import BeautifulSoup
 from packaging.requirements import Requirement
 
 from frrkit import __version__
+from tools.build import build
 from tools.chapters import ROOT, find_chapters, read
-from tools.repository import RELEASE_TAG
+from tools.colab_buttons import SITE_BRANCH
+from tools.repository import RELEASE_TAG, WHEEL
 from tools.stamp import install_cell
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 TO_INSTALL = [*PROJECT["dependencies"], "pip", "hatchling"]
+TO_RUN_A_CHAPTER = [
+    *TO_INSTALL,
+    *PROJECT["optional-dependencies"]["notebook"],
+    "ipykernel",
+    "nbclient",
+]
+EXECUTE = "from nbclient.cli import main; main(['chapter.ipynb'])"
 CONDA_NAMES = {"pytorch": "torch", "matplotlib-base": "matplotlib"}
 
 
@@ -131,8 +146,7 @@ def test_the_quick_experiment_runs_from_an_install(way, built, repository, tmp_p
 
 @pytest.mark.slow
 def test_a_chapter_runs_alone_on_an_imitation_of_colab(repository, tmp_path):
-    also_on_colab = ("ipykernel", "ipywidgets", "mlxtend", "nbclient")
-    scripts = new_environment(tmp_path / "colab", [*TO_INSTALL, *also_on_colab])
+    scripts = new_environment(tmp_path / "colab", TO_RUN_A_CHAPTER)
     drive = tmp_path / "drive"
     imitation = f"""\
 import os, sys, types
@@ -145,14 +159,40 @@ sys.modules["google.colab"] = types.SimpleNamespace(drive=types.SimpleNamespace(
     notebook.cells[1].source = imitation + cell.replace("/content/drive", drive.as_posix())
     nbformat.write(notebook, tmp_path / "chapter.ipynb")
 
-    execute = "from nbclient.cli import main; main(['chapter.ipynb'])"
-    run(scripts / "python", "-c", execute, cwd=tmp_path)
+    run(scripts / "python", "-c", EXECUTE, cwd=tmp_path)
     assert list(drive.glob("MyDrive/frrkit/runs/*/run.json"))
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """The address of a site of one chapter, on loopback and below its host's root."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    files = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
+        address = f"http://127.0.0.1:{server.server_port}/site/html"
+        build(tmp_path / "site", ["01"], site=address, repository="https://github.com/OWNER/NAME")
+        threading.Thread(target=server.serve_forever).start()
+        yield address
+        server.shutdown()
+
+
+@pytest.mark.slow
+def test_a_chapter_downloaded_from_the_site_installs_frrkit_and_runs_unedited(site, tmp_path):
+    address = f"{site}/book/01_shortcuts.html"
+    page = BeautifulSoup(requests.get(address).text, "html.parser")
+    download = urljoin(address, page.select_one("a.btn-download-source-button")["href"])
+    (tmp_path / "chapter.ipynb").write_bytes(requests.get(download).content)
+    scripts = new_environment(tmp_path / "environment", TO_RUN_A_CHAPTER)
+
+    run(scripts / "python", "-c", EXECUTE, cwd=tmp_path)
+
+    assert f"{site}/{WHEEL}" in run(scripts / "python", "-m", "pip", "freeze", cwd=tmp_path)
+    assert f"/github/OWNER/NAME/blob/{SITE_BRANCH}/book/01_shortcuts.ipynb" in str(page)
 
 
 def test_the_book_extra_alone_has_what_rendering_and_publishing_import(tmp_path):
     scripts = new_environment(tmp_path, PROJECT["optional-dependencies"]["book"])
-    modules = "tools.build, tools.colab_buttons, tools.sphinx_extension, tools.stamp"
+    modules = "hatchling.build, tools.build, tools.sphinx_extension"
     run(scripts / "python", "-c", f"import {modules}", cwd=ROOT)
 
 

@@ -9,6 +9,8 @@ from typing import Literal
 
 from playwright.sync_api import Browser, Page, sync_playwright
 
+from tools.moved import MOVED
+
 DESKTOP_WIDTH = 1280
 PHONE_WIDTH = 390
 
@@ -33,9 +35,10 @@ def chromium() -> Iterator[Browser]:
 
 def pages_of(html: Path) -> list[Path]:
     """The chapters, the manual and the API reference of a built book."""
-    return [
+    pages = (
         page for part in ("book", "docs", "api") for page in sorted(html.glob(f"{part}/*.html"))
-    ]
+    )
+    return [page for page in pages if page.stem not in MOVED]
 
 
 @contextmanager

@@ -6,19 +6,37 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import nbformat
 import yaml
 
 from tools.api import write_reference
 from tools.chapters import BOOK, ROOT, execute, find_chapters, read
+from tools.colab_buttons import colab_options
+from tools.downloads import MARKER, add_wheel, address_notebooks, checked_site, how_to_install
+from tools.moved import keep_old_addresses
+from tools.repository import checked_url, repository_url
 
 _MARK = ".frrkit-build"
 _JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
 
 
-def build(out: Path, names: Sequence[str] = (), *, run: bool = False, strict: bool = False) -> Path:
-    """Render the whole book, or only the chapters named, and return the folder of HTML."""
+def build(
+    out: Path,
+    names: Sequence[str] = (),
+    *,
+    run: bool = False,
+    strict: bool = False,
+    site: str | None = None,
+    repository: str | None = None,
+) -> Path:
+    """Render the whole book, or only the chapters named, and return the folder of HTML.
+
+    `site` is the address that the folder will have, and `repository` the project's.
+    """
+    site = None if site is None else checked_site(site)
+    repository = repository_url() if repository is None else checked_url(repository)
     chapters = find_chapters(names)
     notebooks = {chapter.name: read(chapter) for chapter in chapters}
     _claim(out)
@@ -27,19 +45,35 @@ def build(out: Path, names: Sequence[str] = (), *, run: bool = False, strict: bo
             execute(notebook, name)
 
     source, html = out / "source", out / "html"
+    _copy_pages(source, site)
+    for name, notebook in notebooks.items():
+        nbformat.write(notebook, source / "book" / name)
+    _configure(source, chapters if names else (), colab_options(repository, site))
+    if not names:
+        write_reference(ROOT / "frrkit", source / "api")
+    _render(source, strict)
+    shutil.rmtree(html, ignore_errors=True)
+    (source / "_build" / "html").rename(html)
+
+    add_wheel(html)
+    if site:
+        address_notebooks(html, site)
+    if not names:
+        keep_old_addresses(html)
+    return html
+
+
+def _copy_pages(source: Path, site: str | None) -> None:
     shutil.rmtree(source, ignore_errors=True)
     not_pages = shutil.ignore_patterns("*.py", "*.ipynb", ".*", "__pycache__")
     for folder in (BOOK, ROOT / "docs"):
         shutil.copytree(folder, source / folder.name, ignore=not_pages)
-    for file in ("_config.yml", "_toc.yml"):
-        shutil.copy(ROOT / file, source)
-    for name, notebook in notebooks.items():
-        nbformat.write(notebook, source / "book" / name)
-    if names:
-        _keep_only(chapters, source)
-    else:
-        write_reference(ROOT / "frrkit", source / "api")
+    front = source / "book" / "index.md"
+    text = front.read_text(encoding="utf-8").replace(MARKER, how_to_install(site))
+    front.write_text(text, encoding="utf-8")
 
+
+def _render(source: Path, strict: bool) -> None:
     print("Rendering ...", flush=True)
     options = ["--quiet", *(["--warningiserror", "--keep-going"] if strict else [])]
     command = [sys.executable, "-c", _JUPYTER_BOOK, "build", str(source), *options]
@@ -49,9 +83,6 @@ def build(out: Path, names: Sequence[str] = (), *, run: bool = False, strict: bo
     print(warnings or result.stderr, end="", file=sys.stderr)
     if result.returncode:
         sys.exit("The book did not build cleanly.")
-    shutil.rmtree(html, ignore_errors=True)
-    (source / "_build" / "html").rename(html)
-    return html
 
 
 def _claim(out: Path) -> None:
@@ -63,14 +94,19 @@ def _claim(out: Path) -> None:
     (out / _MARK).touch()
 
 
-def _keep_only(chapters: Sequence[Path], source: Path) -> None:
-    """Cut the book down to `chapters`. Links to the pages left out are then not checked."""
-    first, *rest = (f"book/{chapter.stem}" for chapter in chapters)
-    toc: dict[str, object] = {"format": "jb-book", "root": first}
-    if rest:
-        toc["chapters"] = [{"file": page} for page in rest]
-    config = yaml.safe_load((source / "_config.yml").read_text(encoding="utf-8"))
-    config["sphinx"]["config"]["suppress_warnings"] = ["myst.xref_missing"]
+def _configure(source: Path, only: Sequence[Path], theme_options: dict[str, Any]) -> None:
+    """If the book is cut down to `only` some chapters, links to other pages are not checked."""
+    config, toc = (
+        yaml.safe_load((ROOT / file).read_text(encoding="utf-8"))
+        for file in ("_config.yml", "_toc.yml")
+    )
+    config["sphinx"]["config"]["html_theme_options"] |= theme_options
+    if only:
+        first, *rest = (f"book/{chapter.stem}" for chapter in only)
+        toc = {"format": "jb-book", "root": first}
+        if rest:
+            toc["chapters"] = [{"file": page} for page in rest]
+        config["sphinx"]["config"]["suppress_warnings"] = ["myst.xref_missing"]
     for file, content in (("_toc.yml", toc), ("_config.yml", config)):
         (source / file).write_text(yaml.safe_dump(content), encoding="utf-8")
 
@@ -81,8 +117,10 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=ROOT / "build" / "read", help="build folder")
     parser.add_argument("--run", action="store_true", help="run the chapters first")
     parser.add_argument("--strict", action="store_true", help="treat warnings as errors")
-    options = parser.parse_args()
-    html = build(options.out.resolve(), options.chapters, run=options.run, strict=options.strict)
+    parser.add_argument("--site", help="its future address, which its notebooks then install from")
+    parser.add_argument("--repository", help="for Colab's buttons (default: pyproject.toml's)")
+    options = vars(parser.parse_args())
+    html = build(options.pop("out").resolve(), options.pop("chapters"), **options)
     print(f"The book is at {(html / 'index.html').as_uri()}")
 
 

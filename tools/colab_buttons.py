@@ -1,23 +1,20 @@
-"""A Sphinx extension that gives each chapter a Colab button, once the project is on GitHub."""
+"""The theme's settings for a Colab button on each chapter."""
 
-from sphinx.application import Sphinx
-from sphinx.config import Config
+from typing import Any
 
-from tools.repository import RELEASE_TAG, repository_url
+from tools.repository import RELEASE_TAG
 
-
-def setup(app: Sphinx) -> dict[str, bool]:
-    app.connect("config-inited", _add_buttons)
-    return {"parallel_read_safe": True}
+# Colab opens notebooks from GitHub alone, so the Pages workflow pushes the site's to this branch.
+SITE_BRANCH = "site-notebooks"
 
 
-def _add_buttons(app: Sphinx, config: Config) -> None:
-    url = repository_url()
-    if url and url.startswith("https://github.com/"):  # Colab opens notebooks from no other host
-        config.html_theme_options.update(
-            repository_url=url,
-            # The release's notebook, since that is the version which its first cell installs.
-            repository_branch=RELEASE_TAG,
-            use_repository_button=True,
-            launch_buttons={"colab_url": "https://colab.research.google.com"},
-        )
+def colab_options(repository: str | None, site: str | None) -> dict[str, Any]:
+    """A button opens the site's notebook or, with no site, the release's. Each installs its own."""
+    if not (repository and repository.startswith("https://github.com/")):
+        return {}
+    return {
+        "repository_url": repository,
+        "repository_branch": SITE_BRANCH if site else RELEASE_TAG,
+        "use_repository_button": True,
+        "launch_buttons": {"colab_url": "https://colab.research.google.com"},
+    }

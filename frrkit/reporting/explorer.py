@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any, TypeVar
 
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 
 from frrkit.errors import InputError
 from frrkit.reporting.display import Picture, one_line, show
@@ -119,11 +120,28 @@ def explore(
     first = names[0] if start is None else _name(start)
     if first not in names:
         raise InputError(f"start must be one of the values ({', '.join(names)}), not {start!r}.")
-    frames = tuple(
-        show(draw(value), f"{label} = {name}. {alt}")
-        for value, name in zip(stops, names, strict=True)
-    )
-    return Explorer(label, alt, names, frames, names.index(first))
+    places: dict[int, tuple[float, float]] = {}
+    frames = []
+    for value, name in zip(stops, names, strict=True):
+        figure = draw(value)
+        _hold_legends(figure, places)
+        frames.append(show(figure, f"{label} = {name}. {alt}"))
+    return Explorer(label, alt, names, tuple(frames), names.index(first))
+
+
+def _hold_legends(figure: object, places: dict[int, tuple[float, float]]) -> None:
+    """A legend at "best" dodges each frame's data. Keep it where it first stood, by panel."""
+    if not isinstance(figure, Figure):
+        return  # `show` says what is wrong
+    for panel, axes in enumerate(figure.axes):
+        legend = axes.get_legend()
+        if legend is None or getattr(legend, "_loc", None) != Legend.codes["best"]:
+            continue
+        if panel not in places:
+            figure.draw_without_rendering()
+            box = legend.get_window_extent().transformed(axes.transAxes.inverted())
+            places[panel] = (box.x0, box.y0)
+        legend.set_loc(places[panel])
 
 
 def _name(value: object) -> str:

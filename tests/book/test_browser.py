@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -24,6 +25,7 @@ PAGES = [source.relative_to(ROOT).with_suffix(".html").as_posix() for source in 
 SCREENS = [(DESKTOP_WIDTH, "light"), (PHONE_WIDTH, "dark")]
 LAB_CHAPTER = "02"  # it has maths, explorers and solutions, and needs no data
 PATIENCE = 120  # seconds
+SITE = "https://book.invalid/"
 
 FLAWS = r"""() => {
     const all = selector => [...document.querySelectorAll(`article ${selector}`)];
@@ -39,6 +41,15 @@ FLAWS = r"""() => {
             .map(image => `broken image: ${image.alt}`),
         ...all('img').filter(image => !image.alt || image.alt.endsWith('.png'))
             .map(() => 'an image without alt text'),
+        ...all('img[width]').filter(i => i.width && i.width < 0.7 * i.getAttribute('width'))
+            .map(image => `too small to read: ${image.alt}`),
+        ...all('table').filter(table => {
+            const first = table.querySelector('tbody tr > *');
+            const left = first.getBoundingClientRect().left;
+            for (let box = table; !box.matches('article'); box = box.parentElement)
+                box.scrollLeft = 999;
+            return innerWidth < 720 && first.getBoundingClientRect().left < left - 20;
+        }).map(table => `loses its first column: ${table.textContent.slice(0, 40)}`),
         ...(document.documentElement.scrollWidth > innerWidth ? ['scrolls sideways'] : []),
     ];
 }"""
@@ -60,7 +71,18 @@ def browser():
 
 @pytest.fixture(scope="module")
 def book(tmp_path_factory):
-    return build(tmp_path_factory.mktemp("book"), strict=True)
+    return build(tmp_path_factory.mktemp("book"), strict=True, site=SITE)
+
+
+@pytest.fixture
+def served(browser, book):
+    """A page for which `SITE` is the built book. Excerpts need this: a file can't fetch another."""
+    page = browser.new_page(offline=True)
+    page.route(
+        f"{SITE}**", lambda route: route.fulfill(path=book / urlsplit(route.request.url).path[1:])
+    )
+    yield page
+    page.close()
 
 
 @pytest.fixture
@@ -174,6 +196,57 @@ def test_search_finds(browser, book, words, found):
         expect(result).to_be_visible(timeout=PATIENCE * 1000)
 
 
+@pytest.mark.parametrize("words", ["Bonferroni", "many questions"])
+def test_a_search_hit_quotes_its_passage_and_opens_there(served, words):
+    served.goto(f"{SITE}search.html?q={words}")
+    hit = served.locator("#search-results li:has(a[href*='13_scorecard'])").first
+    expect(hit.locator(".context")).to_contain_text("Bonferroni", timeout=PATIENCE * 1000)
+    hit.locator("a").click()
+    passage = served.locator("article p", has_text="Bonferroni")
+    expect(passage.locator(".highlighted").first).to_be_in_viewport(timeout=PATIENCE * 1000)
+
+
+def test_an_excerpt_has_no_page_furniture(served):
+    served.goto(f"{SITE}search.html?q=Scorecard")
+    expect(served.locator(".search-summary")).to_contain_text("found", timeout=PATIENCE * 1000)
+    served.wait_for_load_state("networkidle")
+    excerpts = served.locator(".context").all_inner_texts()
+    assert len(excerpts) > 3
+    assert not [text for text in excerpts if re.search(r"\.pdf|Contents|Show solution", text)]
+
+
+def test_a_tile_leads_to_its_card_and_the_card_to_its_evidence(browser, book):
+    with visit(browser, book / "book" / "13_scorecard.html") as (page, _):
+        page.get_by_role("link", name=re.compile("^M5, ")).click()
+        expect(page.locator("#claim-m5")).to_be_in_viewport()
+        page.locator("#claim-m5 a").click()
+        expect(page.locator("article h1")).to_contain_text("Repairing the head")
+        expect(page.locator("section:target")).to_be_in_viewport()
+
+
+def test_an_old_address_leads_to_its_chapter(served):
+    served.goto(f"{SITE}book/12_your_own_model.html#exercises", wait_until="commit")
+    expect(served).to_have_url(f"{SITE}book/16_your_own_model.html#exercises")
+
+
+def test_a_downloaded_notebook_links_to_pages_that_exist(book):
+    links = set()
+    for path in book.glob("_sources/book/*.ipynb"):
+        links |= set(re.findall(r'(?:\]\(|href=\\")([^\s)"\\]+)', path.read_text(encoding="utf-8")))
+    assert [link for link in links if re.search(r"^[\w./-]+\.(md|ipynb)\b", link)] == []
+    ours = [link.removeprefix(SITE) for link in links if link.startswith(SITE)]
+    (book / "links.html").write_text("".join(f'<a href="{link}"></a>' for link in ours))
+    assert len(ours) > 50 and broken_links(book) == []
+
+
+def test_on_a_phone_a_pick_closes_the_drawer(browser, book):
+    with visit(browser, book / "book" / "02_margins.html", PHONE_WIDTH) as (page, _):
+        page.locator(".secondary-toggle:visible").click()
+        page.locator("dialog[open]").get_by_role("link", name="Summary").click()
+        expect(page.locator("dialog[open]")).to_have_count(0)
+        expect(page.locator("#summary h2")).to_be_in_viewport()
+
+
 def test_a_phone_can_open_the_contents(browser, book):
     with visit(browser, book / "book" / "index.html", PHONE_WIDTH) as (page, _):
         page.locator(".primary-toggle:visible").click()
@@ -207,6 +280,9 @@ def test_a_chapter_works_in_jupyterlab(browser, lab):
     explorers = sum("frrkit-explorer" in str(cell.get("outputs")) for cell in cells)
     assert explorers > 0
     expect(page.locator(".frrkit-explorer img:visible")).to_have_count(explorers, **patiently)
+
+    folded = sum(cell.metadata.get("cellView") == "form" for cell in cells)
+    expect(page.locator(".jp-CodeCell .jp-InputPlaceholder:visible")).to_have_count(folded)
 
     page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
     expect(page.locator(".jp-RenderedText[data-mime-type$='stderr']")).to_have_count(0)

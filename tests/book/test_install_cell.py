@@ -10,18 +10,23 @@ from types import SimpleNamespace
 import pytest
 
 from frrkit import __version__
-from tools import colab_buttons, stamp
+from tools import stamp
 from tools.chapters import ROOT, cell_id, find_chapters, read
-from tools.repository import repository_url
+from tools.repository import WHEEL, repository_url
 
 ADDRESS = "https://example.org/owner/name"
 ON_COLAB = {"numpy": ["2.0.2"], "torch": ["2.8.0+cu126", "1.0"]}  # the first found is imported
 KEPT = ["numpy==2.0.2", "torch==2.8.0+cu126"]
 
 
+def installs(location):
+    return ["install", f"frrkit[notebook] @ {location}", *KEPT]
+
+
 @pytest.fixture
-def run_cell(monkeypatch):
+def run_cell(monkeypatch, tmp_path):
     """Runs the cell, and returns what pip and Drive were asked to do."""
+    monkeypatch.chdir(tmp_path)
 
     def run(source="", *, url=None, colab=True, installed=False, drive=False, pip_error=""):
         asked = []
@@ -48,24 +53,26 @@ def run_cell(monkeypatch):
     return run
 
 
-def test_does_nothing_off_colab_or_once_installed(run_cell):
-    assert run_cell(colab=False, drive=True) == []
+def test_does_nothing_once_installed(run_cell):
+    assert run_cell(installed=True, colab=False, drive=True) == []
     assert run_cell(installed=True) == []
     assert os.environ["FRRKIT_RUNS"] == ""
 
 
-def test_without_an_address_it_says_what_to_do(run_cell):
-    with pytest.raises(RuntimeError, match=r"Set SOURCE.*upload its wheel"):
-        run_cell()
+@pytest.mark.parametrize("colab", [True, False])
+def test_without_an_address_it_asks_for_the_wheel_and_then_finds_it(run_cell, tmp_path, colab):
+    with pytest.raises(RuntimeError, match=f"Upload {WHEEL}"):
+        run_cell(colab=colab)
+    (tmp_path / WHEEL).touch()
+    assert run_cell(colab=colab) == [installs((tmp_path / WHEEL).resolve().as_uri())]
 
 
 def test_installs_the_release_and_holds_torch_and_numpy(run_cell):
-    assert run_cell(url=ADDRESS) == [["install", f"git+{ADDRESS}@v{__version__}", *KEPT]]
+    assert run_cell(url=ADDRESS) == [installs(f"git+{ADDRESS}@v{__version__}")]
 
 
-def test_a_bare_name_is_a_folder_and_never_a_package_on_an_index(run_cell, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert run_cell("frrkit") == [["install", str(tmp_path.resolve() / "frrkit"), *KEPT]]
+def test_a_bare_name_is_a_folder_and_never_a_package_on_an_index(run_cell, tmp_path):
+    assert run_cell("frrkit") == [installs((tmp_path / "frrkit").resolve().as_uri())]
 
 
 def test_shows_why_pip_failed(run_cell):
@@ -133,7 +140,7 @@ def test_another_address_can_be_stamped_and_undone(clone):
         (["--repository", "https://me:secret@example.org/a/b"], None, "must look like"),
         (["--revision", 'v1"'], None, "must be a tag or a commit"),
         ([], "{}", "has no install cell"),
-        ([], "<<<<<<< # On Colab this cell installs frrkit", "not a valid notebook"),
+        ([], "<<<<<<< # @title Install frrkit", "not a valid notebook"),
     ],
 )
 def test_a_refusal_leaves_every_file_as_it_was(clone, arguments, last_chapter, message):
@@ -143,29 +150,3 @@ def test_a_refusal_leaves_every_file_as_it_was(clone, arguments, last_chapter, m
     with pytest.raises(SystemExit, match=message):
         stamp.main(arguments, clone)
     assert contents(clone) == before
-
-
-@pytest.mark.parametrize(
-    ("url", "branch"),
-    [(None, None), (ADDRESS, None), ("https://github.com/OWNER/NAME", f"v{__version__}")],
-)
-def test_colab_buttons_need_github_and_open_the_release(monkeypatch, url, branch):
-    monkeypatch.setattr(colab_buttons, "repository_url", lambda: url)
-    config = SimpleNamespace(html_theme_options={})
-    colab_buttons.setup(SimpleNamespace(connect=lambda event, handler: handler(None, config)))
-    assert config.html_theme_options.get("repository_branch") == branch
-    assert ("launch_buttons" in config.html_theme_options) == bool(branch)
-
-
-@pytest.mark.slow
-def test_a_rendered_chapter_opens_its_own_notebook_on_colab(clone):
-    for folder in ("tools", "frrkit", "book/_static"):
-        shutil.copytree(ROOT / folder, clone / folder)
-    for file in ("_config.yml", "_toc.yml"):
-        shutil.copy(ROOT / file, clone)
-    settings = '[project.urls]\nRepository = "https://github.com/OWNER/NAME"\n'
-    (clone / "pyproject.toml").write_text(settings, encoding="utf-8")
-    subprocess.run([sys.executable, "-m", "tools.build", "01"], cwd=clone, check=True)
-    [page] = clone.glob("build/read/html/book/01_*.html")
-    link = f"colab.research.google.com/github/OWNER/NAME/blob/v{__version__}/book/{page.stem}.ipynb"
-    assert link in page.read_text(encoding="utf-8")

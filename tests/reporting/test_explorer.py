@@ -71,3 +71,23 @@ def test_mistakes_are_named():
         explore(draw, [], label="copies", alt="A number")
     with pytest.raises(InputError, match="not NoneType"):
         explore(lambda value: None, [1, 2], label="copies", alt="A number")
+
+
+def test_a_legend_stays_where_it_first_stood():
+    legends = []
+
+    def line(slope):
+        figure, axes = new_figure(3, 2)
+        axes.plot([0, 1], [0, slope], label="line")
+        axes.set_yticks([])
+        legends.append(axes.legend())
+        return figure
+
+    def corner(legend):
+        legend.figure.draw_without_rendering()
+        return tuple(legend.get_window_extent().p0.round())
+
+    line(1), line(-1)
+    assert corner(legends[0]) != corner(legends[1]), "left alone, it would have moved"
+    explore(line, [1, -1], label="slope", alt="A line")
+    assert corner(legends[2]) == corner(legends[3])

@@ -1,0 +1,67 @@
+"""What the site offers to download: frrkit's wheel, and notebooks that work away from the book."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import urljoin
+
+import nbformat
+from nbformat import NotebookNode
+
+from tools.chapters import ROOT, read
+from tools.repository import WHEEL
+
+# The front page has this comment where it should say how a downloaded chapter gets frrkit.
+MARKER = "<!-- downloads -->"
+_SOURCE = re.compile(r'^SOURCE = ".*"$', re.MULTILINE)
+_LINK = re.compile(r'(?:(?<=\]\()|(?<=href="))([\w./-]+)\.(?:ipynb|md)(?=[#)"])')
+
+
+def checked_site(url: str) -> str:
+    """`url` with one slash at its end. It goes into code and HTML, so it may hold no quote."""
+    if not re.fullmatch(r"https?://[\w.:-]+(/[\w.%~+/-]*)?", url):
+        sys.exit(f"The site's address must look like https://HOST/FOLDER, not {url!r}.")
+    return f"{url.rstrip('/')}/"
+
+
+def how_to_install(site: str | None) -> str:
+    """The front page's sentence about a downloaded chapter."""
+    wheel = f'<a href="../{WHEEL}" download>{WHEEL}</a>'
+    if site:
+        return f"Its first cell installs frrkit from this site ({wheel}), if it is missing."
+    return (
+        f"Download {wheel} too, and put it beside the notebook: on Colab, upload it to the Files "
+        "pane. The first cell installs frrkit from it."
+    )
+
+
+def add_wheel(html: Path) -> None:
+    command = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", html]
+    built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    if built.returncode:
+        sys.exit(f"The wheel could not be built.\n{built.stderr}")
+
+
+def address_notebooks(html: Path, site: str) -> None:
+    """Make each notebook of the site install from it, and link to it."""
+    for path in html.glob("_sources/book/*.ipynb"):
+        notebook = read(path)
+        for cell in notebook.cells:
+            _address_cell(cell, site)
+        nbformat.write(notebook, path)
+
+
+def _address_cell(cell: NotebookNode, site: str) -> None:
+    if cell.cell_type == "markdown":
+        cell.source = as_page_links(cell.source, f"{site}book/")
+        return
+    cell.source = _SOURCE.sub(f'SOURCE = "{site}{WHEEL}"', cell.source)
+    for output in cell.outputs:
+        for kind in output.get("data", {}).keys() & {"text/html", "text/markdown"}:
+            output.data[kind] = as_page_links(output.data[kind], f"{site}book/")
+
+
+def as_page_links(text: str, base: str = "") -> str:
+    """Point each relative link to a notebook or a Markdown file at its page, from `base`."""
+    return _LINK.sub(lambda link: urljoin(base, f"{link[1]}.html"), text)
