@@ -12,6 +12,7 @@ LEARNABLE = 95.0  # what the same network must reach without the shortcut
 SMALLEST_GAIN = 1.0  # points; the paper's gain is 5.8
 N_FEATURES = 32
 VARIANTS = "colored-mnist-variants"
+FOLLOW_UP = "colored-mnist-follow-up"  # where it exists, it alone decides C2, C4 and C5
 
 _ERM, _FRR_L = published("colored-mnist").to_dict("records")
 
@@ -28,18 +29,23 @@ def _more_colour_features(records: Records) -> Finding:
 
 
 def _blocks(records: Records) -> Finding:
-    record = records.load(VARIANTS)
+    variants = records.load(VARIANTS)
+    record = records.load(FOLLOW_UP) if FOLLOW_UP in records else variants
 
-    def copied(variant: str) -> pd.Series:
-        live = N_FEATURES - _erm(record, "dead_features", variant=variant)
-        return 100 * _erm(record, "copied_features", variant=variant) / live
+    def copied(record: Record, **where: str) -> pd.Series:
+        live = N_FEATURES - by_seed(record.rows, "dead_features", **where)
+        return 100 * by_seed(record.rows, "copied_features", **where) / live
 
-    share = Interval.of(copied("default"))
-    surplus = Interval.of(copied("default") - copied("no shortcut"))
+    if record is variants:
+        usual, unaided = (copied(record, variant=name) for name in ("default", "no shortcut"))
+    else:
+        usual, unaided = (copied(record, method=m) for m in ("ERM", "ERM without the shortcut"))
+    share, surplus = Interval.of(usual), Interval.of(usual - unaided)
+    untrained = Interval.of(copied(variants, variant="untrained"))
     evidence = (
         f"{share}% of the live features have a near-copy, against "
-        f"{Interval.of(copied('no shortcut'))}% without the shortcut and "
-        f"{Interval.of(copied('untrained'))}% untrained. The shortcut adds {surplus:+.1f} points."
+        f"{Interval.of(unaided)}% without the shortcut and "
+        f"{untrained}% untrained. The shortcut adds {surplus:+.1f} points."
     )
     measure = "what the shortcut adds to the share of features with a near-copy, in points"
     return _finding(record, all_of(above(share, 50), above(surplus)), evidence, surplus, measure)
@@ -59,7 +65,7 @@ def _erm_fails_out_of_distribution(records: Records) -> Finding:
 
 
 def _output_turns_to_shape(records: Records) -> Finding:
-    record = records.load("colored-mnist")
+    record = _largest_sample(records)
     colour, shape = (
         Interval.of(_gain(record, f"{factor}_output_factor_correlation", over="ERM"))
         for factor in ("colour", "shape")
@@ -74,15 +80,20 @@ def _output_turns_to_shape(records: Records) -> Finding:
 
 
 def _frr_l_helps(records: Records) -> Finding:
-    record = records.load("colored-mnist")
+    record = _largest_sample(records)
     over_erm = Interval.of(100 * _gain(record, "ood_accuracy", over="ERM"))
     over_control = Interval.of(100 * _gain(record, "ood_accuracy", over="FRR-L control"))
     verdict = all_of(above(over_erm, SMALLEST_GAIN), above(over_control, SMALLEST_GAIN))
     evidence = f"FRR-L gains {over_erm:+.1f} points on ERM and {over_control:+.1f} on its control."
     finding = _finding(record, verdict, evidence, over_erm, "the gain on ERM, in points")
-    room = Interval.of(100 * _gain(record, "ood_accuracy", over="ERM", of="Ceiling"))
+    with_ceiling = records.load("colored-mnist")
+    room = Interval.of(100 * _gain(with_ceiling, "ood_accuracy", over="ERM", of="Ceiling"))
     claimed = 100 * (_FRR_L["ood_accuracy"] - _ERM["ood_accuracy"])
     return under_ceiling(finding, room, claimed, "the ceiling")
+
+
+def _largest_sample(records: Records) -> Record:
+    return records.load(FOLLOW_UP if FOLLOW_UP in records else "colored-mnist")
 
 
 def _erm(record: Record, measure: str, **where: str) -> pd.Series:

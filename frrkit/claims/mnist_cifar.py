@@ -9,7 +9,7 @@ from typing import Literal
 
 import pandas as pd
 
-from frrkit.claims.records import NotRecordedError, Records, published
+from frrkit.claims.records import NotRecordedError, Record, Records, published
 from frrkit.claims.verdict import (
     Claim,
     Finding,
@@ -23,6 +23,7 @@ from frrkit.claims.verdict import (
 from frrkit.reporting.intervals import Interval, by_seed
 
 RECORD = "mnist-cifar"
+FOLLOW_UP = "mnist-cifar-follow-up"  # it alone decides a comparison whose two regimes it has
 # In points of accuracy
 SMALLEST_GAIN = 1.0  # the smallest gain that the paper leans on is 2.6
 FAR = 10.0
@@ -70,11 +71,18 @@ class Comparison:
 
 def judge(comparisons: tuple[Comparison, ...], records: Records, refitted: bool = False) -> Finding:
     """`refitted` says whether each comparison's first regime is to have had our refit."""
-    record = records.load(RECORD)
+    first_sample = records.load(RECORD)
+    follow_up = records.load(FOLLOW_UP) if FOLLOW_UP in records else None
+
+    def sample_for(*regimes: str) -> Record:
+        return (
+            follow_up if follow_up and {*regimes} <= {*follow_up.rows["regime"]} else first_sample
+        )
 
     def difference(first: str, second: str, measure: str, refitted: bool = False) -> Interval:
-        ours = _accuracy(record.rows, first, measure, refitted)
-        return Interval.of(ours - _accuracy(record.rows, second, measure, refitted=False))
+        rows = sample_for(first, second).rows
+        ours = _accuracy(rows, first, measure, refitted)
+        return Interval.of(ours - _accuracy(rows, second, measure, refitted=False))
 
     differences = [difference(c.first, c.second, c.measure, refitted) for c in comparisons]
     evidence = "; ".join(
@@ -82,7 +90,7 @@ def judge(comparisons: tuple[Comparison, ...], records: Records, refitted: bool 
     )
     findings = []
     for c, d in zip(comparisons, differences, strict=True):
-        measure = f"{c.name}, in points"
+        record, measure = sample_for(c.first, c.second), f"{c.name}, in points"
         finding = Finding(c.verdict(d), f"{evidence}.", record.scale, record.data, d, measure)
         if c.ceiling:
             room = difference(c.ceiling, c.second, c.measure)

@@ -43,6 +43,17 @@ def test_our_refit_decides_its_own_claims_and_none_of_the_papers(tmp_path, refit
     assert table["algorithm"].tolist() == ["printed"] * 11 + ["variant"] * 2
 
 
+def test_a_second_sample_alone_decides_the_comparisons_that_it_has(tmp_path):
+    judge(tmp_path, refit=90)
+    first = Records(tmp_path).load("mnist-cifar")
+    again = first.rows.query("regime in ['E12-printed', 'E16-printed', 'E16'] and seed < 3")
+    level = Result(again.assign(cifar_avg=0.6), first.provenance)
+    Records(tmp_path).save("mnist-cifar-follow-up", level)
+    table = verdicts(["M7", "M9", "V1", "V2"], tmp_path)
+    assert table["verdict"].tolist() == ["holds", "contradicted"] * 2
+    assert table["seeds"].tolist() == [5, 3] * 2
+
+
 def test_a_record_that_has_only_a_refitted_row_does_not_judge_the_paper(tmp_path):
     judge(tmp_path, refit=90)
     rows = pd.read_csv(tmp_path / "mnist-cifar.csv")

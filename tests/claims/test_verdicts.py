@@ -83,6 +83,17 @@ def test_other_figures_change_that_verdict_alone(tmp_path, claim, method, column
     assert judge(tmp_path, change) == dict.fromkeys(C_CLAIMS, "holds") | {claim: verdict}
 
 
+def test_a_second_sample_alone_decides_the_claims_that_it_was_run_for(tmp_path):
+    judge(tmp_path)
+    erm = Records(tmp_path).load("colored-mnist").rows.query("method == 'ERM'")[:3]
+    methods = ("ERM", "ERM without the shortcut", "FRR-L", "FRR-L control")
+    no_effect = pd.concat([erm.assign(method=name) for name in methods])
+    Records(tmp_path).save("colored-mnist-follow-up", Result(no_effect, ABOUT))
+    table = verdicts(C_CLAIMS, tmp_path)
+    assert table.query("verdict == 'contradicted'")["id"].tolist() == ["C2", "C4", "C5"]
+    assert table["seeds"].tolist() == [5, 3, 5, 3, 3]
+
+
 def test_without_a_record_a_claim_is_not_run(tmp_path):
     assert set(verdicts(C_CLAIMS, tmp_path)["verdict"]) == {"not run"}
 
