@@ -10,11 +10,8 @@ parts:
   - caption: Real shifts
     chapters:
       - glob: book/09_*
-      - glob: book/1[01]_*
+      - glob: book/1[0-3]_*
   - caption: Your turn
-    chapters:
-      - glob: book/1[23]_*
-  - caption: A natural shortcut
     chapters:
       - glob: book/1[4-9]_*
   - caption: Back matter

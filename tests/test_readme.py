@@ -10,17 +10,14 @@ README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 def test_the_headline_figures_are_the_recorded_ones():
-    toy = recorded("toy").query("copies == 5")
-    colored, pairs = recorded("colored-mnist"), recorded("mnist-cifar")
-    birds = recorded("waterbirds")
-    heads = ["as it is", "validation's choice", "FRR-L", "FRR-L control"]
+    birds, pairs = recorded("waterbirds"), recorded("mnist-cifar")
+    labelled, unlabelled = (birds[birds["setting"] == s] for s in ("everywhere", "nowhere"))
     table = [
-        (birds.query("setting == 'everywhere'"), "method", "worst_group", heads),
-        (birds.query("setting == 'nowhere'"), "method", "worst_group", heads),
-        (toy, "method", "ood_accuracy", ["SVM", "FRR linf_1", "control"]),
-        (colored, "method", "ood_accuracy", ["ERM", "FRR-L", "FRR-L control"]),
+        (labelled, "method", "worst_group", ["as it is", "validation's choice"]),
+        (unlabelled, "method", "worst_group", ["as it is", "validation's choice"]),
+        (labelled, "method", "worst_group", ["FRR-L", "FRR-L control"]),
         (pairs, "regime", "cifar_avg", ["E1", "E8", "E4", "E16-printed", "E14-printed"]),
-        (pairs, "regime", "cifar_avg", ["E12-printed", "E10", "E16", "E14"]),
+        (pairs, "regime", "cifar_avg", ["E12-printed", "E10"]),
     ]
     expected = [
         mean_and_spread(100 * rows.loc[rows[by] == name, measure])

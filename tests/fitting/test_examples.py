@@ -16,7 +16,7 @@ def python_blocks(text):
 @pytest.fixture
 def script():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    return python_blocks(readme.partition("## Your own model")[2])[0]
+    return python_blocks(readme)[0]
 
 
 def test_the_readmes_script_audits_and_repairs_a_model(script, tmp_path, monkeypatch, capsys):
