@@ -13,7 +13,7 @@
 # - expose the shortcut, by changing one thing in an image and by scoring groups separately;
 # - tell a network that cannot see something from one that sees it and does not use it.
 #
-# The chapter runs in under a minute on a laptop, and fetches MNIST the first time. The experiment
+# The chapter runs in under a minute on a laptop, and fetches only MNIST. The experiment
 # comes from Addepalli, Nasery, Babu, Netrapalli and Jain, *Learning an Invertible Output Mapping
 # Can Mitigate Simplicity Bias in Neural Networks* (2022), which this book calls "the paper". You
 # need not have read it. Keep the [notation](notation.md) and the [glossary](glossary.md) to hand;
@@ -149,7 +149,8 @@ assert np.array_equal(by_hand.round(), paint(one[None], red[None])[0])
 def two_of(birds, bird, place):
     rows = birds.splits["train"]
     group = rows[(birds.y[rows] == bird) & (birds.group[rows] == place)]
-    return [birds.path(group[len(group) // 8 * eighths]) for eighths in (1, 7)]
+    clear = (1, 3) if bird and place else (5, 7)  # eighths of the way through the group
+    return [birds.path(group[len(group) // 8 * eighths]) for eighths in clear]
 
 
 if copy := WATERBIRDS.kept():  # a large download, so we use it only if it is already here

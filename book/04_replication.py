@@ -428,13 +428,14 @@ assert [interval.low > 0 for interval in paired] == [False, True, False]
 # **Recorded** on 20 seeds, with crosses for what was **published**. Mind the two panels' scales. Out
 # of distribution, FRR-L gains 0.8 points on ERM (95% interval −0.5 to 2.1), where the paper's gains
 # 5.8. The whole algorithm gains 10.4, which would make a fine headline. But it leads its control by
-# only 0.9 (−2.2 to 4.0): most of the gain is just more training.
+# only 0.9 (−2.2 to 4.0): most of the gain is just more training. (A gain whose interval includes
+# zero may be no more than the luck of the seeds.)
 #
 # The blocks suggest why. In chapter 3 one feature was pure shape, and a head that ignored it paid
 # for that. Here every feature is nearly the same blend, so a logit that follows the blend rebuilds
 # them all. Shape survives only in small *differences* between features. The ceiling can amplify
 # those (exercise 2), while FRR has no reason to. And when we graft on four shape features from a
-# network trained without the shortcut, FRR-L does beat its control, by 8 to 10 points on five
+# network trained without the shortcut, FRR-L leads its control by 8 to 10 points on five
 # seeds. That supports the explanation without proving it.
 #
 # <details>
@@ -445,7 +446,8 @@ assert [interval.low > 0 for interval in paired] == [False, True, False]
 # chose `l1`, which failed in chapter 3, at the weakest $\lambda$ on offer. Standardising the
 # features in the penalty, our own variant, leads the control by 3.9 points (−0.8 to 8.6).
 #
-# The graft used `linf_1` at three learning rates, and only one of the three intervals excludes zero.
+# The graft used another norm, `linf_1`, at three learning rates, and only one of the three intervals
+# excludes zero. It is no method, since the donor network saw data that we should not have.
 #
 # The paper says little about its network, so ours may differ in a way that matters. We tried six
 # other set-ups, and none has a shape feature. In two, longer training and the MLP, FRR-L beats its
