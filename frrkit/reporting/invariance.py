@@ -1,6 +1,7 @@
-"""Figures for the chapter on invariance."""
+"""Figures for the chapters on invariance and Fishr."""
 
 from collections.abc import Mapping
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -34,9 +35,32 @@ def plot_domain_digits(domains: Mapping[str, Examples], n: int = 10) -> Figure:
             red, green = examples.x[row].numpy()
             panel.imshow(np.stack([red, green, np.zeros_like(red)], axis=-1))
             caption = f"y = {examples.y[row]}\n{'red' if red.any() else 'green'}"
-            panel.set_xlabel(caption, fontsize="small")
+            panel.set_xlabel(caption, fontsize=9)
             panel.set(xticks=[], yticks=[])
         panels[0].set_ylabel(plain(name))
+    return figure
+
+
+def plot_test_accuracy(curves: Mapping[str, pd.Series], warmup_steps: int) -> Figure:
+    """Each method's test accuracy, a fraction indexed by the step, and the end of the warm-up."""
+    figure, axes = new_figure(6.0, 3.2)
+    for (method, curve), line in zip(curves.items(), cycle(_LINES)):
+        axes.plot(100 * curve, line, linewidth=2, label=plain(method))
+    axes.axvline(warmup_steps, color=GREY, linewidth=1, label="end of the warm-up")
+    axes.set(xlabel="step", ylabel=_TRACES["test_accuracy"], ylim=(0, 100))
+    axes.legend(loc="upper left", frameon=False)
+    return figure
+
+
+def plot_errors(errors: Mapping[str, Tensor]) -> Figure:
+    """For each domain, a histogram of p − y, in per cent of its examples."""
+    figure, axes = new_figure(6.0, 3.2)
+    edges = np.linspace(-1, 1, 22)
+    for (domain, own), line in zip(errors.items(), cycle(_LINES)):
+        shares = 100 * np.histogram(own.numpy(), edges)[0] / len(own)
+        axes.stairs(shares, edges, linestyle=line, linewidth=2, label=plain(domain))
+    axes.set(xlabel="error, p − y", ylabel="share of the examples (%)")
+    axes.legend(loc="upper left", frameon=False)
     return figure
 
 
