@@ -133,8 +133,9 @@ if as_measured:
 # weighted sum of the votes. The classes are symmetric, so let every label be 1. Forty examples for
 # each domain then hold the table above exactly.
 #
-# A domain's **risk** is its mean loss, $L_A$ or $L_B$. We work out both for four predictors. The
-# best weight for a witness is its log-odds of being right (exercise 1), so "both" is what ERM aims at.
+# A domain's **risk** is its mean loss, $L_A$ or $L_B$. We work these out for four predictors, which
+# listen to both witnesses, to one, or to neither. The best weight for a witness is its log-odds of
+# being right (exercise 1), so the first predictor is the one that ERM aims at.
 
 
 # %%
@@ -269,7 +270,8 @@ if as_measured:
 
 # %% [markdown]
 # **Just run.** Nothing happens until the warm-up ends, and then the colour's hold is broken within a
-# few dozen steps. No test digit was trained on: the difference between 80% and 90% was enough.
+# few dozen steps. The difference between 80% and 90% was enough to give it away. (A spike above 75% is
+# no triumph. For a moment the network bets *against* the colour, which this test domain rewards.)
 #
 # So small a network is fragile, though. In an unrecorded try of seeds 1 and 2, three of the four penalised runs
 # ended below 50%, with little of the shape left. (The offline sample is also too small to tell 80%
@@ -294,7 +296,7 @@ assert (mean["train_accuracy"]["ERM"] - penalised["train_accuracy"]).between(19,
 # %% [markdown]
 # **Recorded**, 20 seeds. Both penalties lift the test accuracy from 11% to about 67%, of a possible
 # 75%. They even score a little *higher* there than in training. They have overshot into a slight bet
-# against the colour, which this test domain happens to reward. On grey digits ERM is still the best:
+# against the colour. On grey digits ERM is still the best:
 # the penalties did not teach the shape, they silenced its rival.
 #
 # ## The catch

@@ -86,7 +86,7 @@ from frrkit.training.trained import build_model
 # in the test domain. Ordinary training, ERM, follows the colour.
 #
 # Each example pulls on the network in proportion to its **error** $p - y$, where $p = \sigma(o)$ is the
-# predicted probability of label 1. Here are the errors of ERM's network.
+# predicted probability of label 1. Here are the errors of ERM's network, counted on a log scale.
 
 # %% tags=["nbval-ignore-output"]
 plans = stages(chapter.scale, chapter.seed)
@@ -234,7 +234,8 @@ if as_measured:
 # %% [markdown]
 # **Just run.** When the warm-up ends, the test accuracy leaps from 10% to over 60%, of a possible 75%.
 # This seed is a kind one. In an unrecorded try of seeds 1 and 2, so small a network lost the shape along with the colour,
-# and ended near 50%; the offline sample is too small as well. The record below uses a wider network.
+# and ended near 50%. The record below uses a wider network. (On the offline sample, all the live
+# figures differ.)
 #
 # The library does all this in one line. A few steps on each side of the jump show that it is the same
 # algorithm, weight for weight.
@@ -414,7 +415,8 @@ if as_measured:
 
 # %% [markdown]
 # **Just run.** Fishr cuts the bound to little more than $\varepsilon$. The true inconsistency falls
-# too, but stays about ten times higher. An assumption has failed: $\theta^*$ does *not* minimise the
+# far less, and is about ten times the bound. (Even ERM exceeds its bound a little.)
+# An assumption has failed: $\theta^*$ does *not* minimise the
 # risks. The huge penalty holds the network on a slope, since both domains would still gain from the
 # colour. B's mean gradient $\bar g$ can add as much as
 # $\sqrt{2\varepsilon\, \bar g^\top H_A^{-1} \bar g}$, the last column, and that accounts for nearly
@@ -521,6 +523,11 @@ assert round(slower["PACS"], 2) == 1.05 and round(slower["ColoredMNIST"], 1) == 
 # stage. [The manual](../docs/invariance.md) has the rest, and shows Fishr in a loop of your own.
 #
 # </details>
+
+# %% [markdown]
+# ## The verdicts
+#
+# Here are the poster's claims, as our **Recorded** runs judge them.
 
 # %%
 Markdown(bullets(verdicts(["F1", "F2", "F3", "F4", "F5"])))

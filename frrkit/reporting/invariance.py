@@ -58,8 +58,9 @@ def plot_errors(errors: Mapping[str, Tensor]) -> Figure:
     edges = np.linspace(-1, 1, 22)
     for (domain, own), line in zip(errors.items(), cycle(_LINES)):
         shares = 100 * np.histogram(own.numpy(), edges)[0] / len(own)
-        axes.stairs(shares, edges, linestyle=line, linewidth=2, label=plain(domain))
-    axes.set(xlabel="error, p − y", ylabel="share of the examples (%)")
+        axes.stairs(shares, edges, baseline=None, linestyle=line, linewidth=2, label=plain(domain))
+    axes.set(xlabel="error, p − y", ylabel="share of the examples (%)", yscale="log")
+    axes.set_yticks([0.5, 1, 2, 5, 10, 20], ["0.5", "1", "2", "5", "10", "20"])
     axes.legend(loc="upper left", frameon=False)
     return figure
 
