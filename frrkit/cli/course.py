@@ -8,7 +8,7 @@ import typer
 
 from frrkit.errors import FrrkitError, InputError
 from frrkit.files import atomic_write
-from frrkit.progress import notify, report_progress
+from frrkit.progress import notify
 
 if TYPE_CHECKING:
     from frrkit.coursework.assignment import Assignment
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Set, mark and supply coursework.", no_args_is_help=True)
 
 AssignmentArgument = Annotated[
-    str, typer.Argument(help="margins, stages, or your own assignment as a .ipynb or .py file.")
+    str, typer.Argument(help="margins, stages, shortcut, or your own as a .ipynb or .py file.")
 ]
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
@@ -57,42 +57,70 @@ def mark(
         Path | None,
         typer.Option(exists=True, file_okay=False, help="A folder of files that the cells read."),
     ] = None,
-    force: ForceOption = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Mark everybody again, and replace the CSV.")
+    ] = False,
+    jobs: Annotated[int, typer.Option(min=1, help="How many notebooks run at once.")] = 1,
+    roster: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True,
+            dir_okay=False,
+            help="A CSV of student and identifier, for an assignment that differs by student. "
+            "Without it, a hand-in's name is its identifier.",
+        ),
+    ] = None,
 ) -> None:
-    """Mark hand-ins into a CSV. This RUNS THE STUDENTS' CODE.
+    """Mark hand-ins into a CSV and feedback pages. This RUNS THE STUDENTS' CODE.
 
     The code can do whatever your account can. Mark in a container, a virtual machine or an
     account that holds nothing of value.
+
+    Run it again to go on after an interruption, or to mark what is new or changed.
     """
     found = _load(assignment)
-    import pandas as pd
-
+    from frrkit.coursework.batch import mark_class
     from frrkit.coursework.handins import find_hand_ins
-    from frrkit.coursework.marking import Marker, Row
-    from frrkit.reporting.tables import to_csv
+    from frrkit.coursework.identity import identifiers
+    from frrkit.coursework.ledger import Outputs
+    from frrkit.coursework.marking import Marker
 
-    out = out.expanduser()
+    outputs = Outputs(out.expanduser())
     if out.suffix.lower() != ".csv":
         raise InputError(f"--out must name a .csv file, not {out}.")
-    _check_free(out, force)
-    ours = (out.resolve(), found.path.resolve())
-    hand_ins = [h for h in find_hand_ins(folder.expanduser()) if h.place.resolve() not in ours]
-    notify("Marking runs the students' code, with all your account's rights and no sandbox.")
-    marker = Marker(found, timeout, files)
-    report_progress("Running the solutions first")
-    marker.check_solutions()
+    if roster and found.identifier_cell is None:
+        raise InputError(
+            f"{found.path.stem} is the same for every student, so it takes no --roster."
+        )
+    if not roster and found.identifier_cell is not None:
+        notify("With no --roster, the name of each hand-in is taken as its student's identifier.")
+    inputs = [path.resolve() for path in (found.path, roster) if path]
+    hand_ins = [
+        hand_in
+        for hand_in in find_hand_ins(folder.expanduser())
+        if hand_in.place.resolve() not in inputs and not outputs.includes(hand_in.place)
+    ]
+    if not hand_ins:
+        raise InputError(f"There is no notebook in {folder} but the assignment itself.")
+    marker, known = Marker(found, timeout, files, outputs.includes), identifiers(hand_ins, roster)
+    print(*mark_class(marker, hand_ins, known, outputs, jobs=jobs, force=force), sep="\n")
 
-    rows: list[Row] = []
-    for number, hand_in in enumerate(hand_ins, 1):
-        report_progress(f"Marking {number} of {len(hand_ins)}: {hand_in.student!r}")
-        rows += marker.mark(hand_in)
-        # After each, so that an interruption loses little. Excel needs the byte-order mark.
-        with atomic_write(out) as file:
-            file.write(to_csv(pd.DataFrame(rows, columns=marker.columns)).encode("utf-8-sig"))
-    unmarked = [row for row in rows if row["status"] != "marked"]
-    for row in unmarked:
-        notify(f"Not marked: {row['file']!r}. {row['notes']}")
-    print(f"{out}: {len(rows) - len(unmarked)} marked, {len(unmarked)} not marked")
+
+@app.command()
+def merge(
+    table: Annotated[Path, typer.Argument(help="The CSV that `mark` wrote.")] = Path("marks.csv"),
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace the CSV even if it was edited.")
+    ] = False,
+) -> None:
+    """Add your marks for written answers to the CSV and the feedback pages.
+
+    For marks.csv they are read from marks-written*.csv, which stay as they are. No notebook runs.
+    """
+    from frrkit.coursework import gradebook
+    from frrkit.coursework.ledger import Outputs
+
+    print(*gradebook.merge(Outputs(table.expanduser()), force), sep="\n")
 
 
 @app.command()

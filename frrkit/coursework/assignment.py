@@ -2,9 +2,10 @@
 
 import copy
 import hashlib
+import json
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import jupytext
@@ -17,6 +18,7 @@ from nbgrader.utils import is_grade, is_locked, is_solution, is_task
 from frrkit.errors import InputError, check_choice
 
 BUILT_IN = Path(__file__).parent / "assignments"
+IDENTIFIER_TAG = "student-identifier"
 
 _DEFAULTS = {"schema_version": SCHEMA_VERSION, "grade": False, "solution": False, "locked": False}
 _KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
@@ -28,11 +30,16 @@ _LIKE_A_MARKER = re.compile(
 
 @dataclass(frozen=True)
 class Assignment:
-    """`solved` has the solutions and hidden tests, and `edition` has neither."""
+    """`solved` has the solutions and hidden tests, and `edition` has neither.
+
+    Attributes:
+        earlier: What each read-only cell said in editions that students may still hold.
+    """
 
     path: Path
     solved: NotebookNode
     edition: NotebookNode
+    earlier: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def tests(self) -> list[NotebookNode]:
@@ -44,9 +51,31 @@ class Assignment:
         """The blank answers that the teacher marks herself."""
         return [cell for cell in self.edition.cells if is_grade(cell) and is_solution(cell)]
 
+    @property
+    def by_hand(self) -> list[NotebookNode]:
+        """Those, and nbgrader's tasks, which have no cell for an answer."""
+        written = self.written
+        return [cell for cell in self.edition.cells if cell in written or is_task(cell)]
+
+    @property
+    def identifier_cell(self) -> NotebookNode | None:
+        """Where a student sets `STUDENT`, if the assignment differs by student."""
+        return next(filter(_is_identifier, self.solved.cells), None)
+
+    @property
+    def hidden_lines(self) -> list[str]:
+        """The lines of the hidden tests."""
+        region = re.compile("BEGIN HIDDEN TESTS.*?\n(.*?)END HIDDEN TESTS", re.DOTALL)
+        hidden = "\n".join(text for cell in self.tests for text in region.findall(cell.source))
+        return [line.strip() for line in hidden.splitlines()]
+
 
 def cell_name(cell: NotebookNode) -> str:
     return str(cell.metadata.nbgrader.grade_id)
+
+
+def cell_points(cell: NotebookNode) -> float:
+    return float(cell.metadata.nbgrader.points)
 
 
 def is_test(cell: NotebookNode) -> bool:
@@ -58,20 +87,26 @@ def is_named(cell: NotebookNode) -> bool:
     return bool(is_solution(cell) or is_locked(cell))
 
 
+def _is_identifier(cell: NotebookNode) -> bool:
+    return IDENTIFIER_TAG in cell.metadata.get("tags", ())
+
+
 def load_assignment(name: str) -> Assignment:
     """A built-in assignment by its name, or a teacher's own `.ipynb` or jupytext `.py`."""
-    path = Path(name).expanduser()
+    path, earlier = Path(name).expanduser(), {}
     if path.suffix.lower() not in (".ipynb", ".py"):
         try:
             check_choice("assignment", name, sorted(p.stem for p in BUILT_IN.glob("*.py")))
         except InputError as error:
             raise InputError(f"{error} Or give the path of a .ipynb or .py file.") from None
         path = BUILT_IN / f"{name}.py"
+        earlier = json.loads((BUILT_IN / "earlier.json").read_bytes()).get(name, {})
     solved = _bare(_read(path))
     try:
         for number, cell in enumerate(solved.cells, 1):
             _check_markers(cell, number)
         MetadataValidator().validate_nb(solved)
+        _check_identifier(solved)
         edition = _edition(solved)
     except (ValidationError, RuntimeError, ValueError) as error:
         reason = getattr(error, "message", error)
@@ -81,7 +116,7 @@ def load_assignment(name: str) -> Assignment:
             f"{path} has no cell that earns marks. Tests need nbgrader's cell metadata, as in the "
             "notebook that `frrkit course release margins --solutions` writes."
         )
-    return Assignment(path, solved, edition)
+    return Assignment(path, solved, edition, earlier)
 
 
 def _read(path: Path) -> NotebookNode:
@@ -134,6 +169,16 @@ def _check_markers(cell: NotebookNode, number: int) -> None:
     for region in _REGIONS:
         if found[f"BEGIN {region}"] != found[f"END {region}"]:
             raise ValueError(f"In cell {number}, BEGIN {region} and END {region} don't pair up.")
+
+
+def _check_identifier(solved: NotebookNode) -> None:
+    for number, cell in enumerate(filter(_is_identifier, solved.cells)):
+        is_answer = cell.cell_type == "code" and is_solution(cell) and not is_grade(cell)
+        if number or not is_answer or not re.search(r"^STUDENT\b", cell.source, re.MULTILINE):
+            raise ValueError(
+                f"The tag {IDENTIFIER_TAG} belongs on one answer cell, which sets STUDENT and has "
+                "no points."
+            )
 
 
 def _edition(solved: NotebookNode) -> NotebookNode:

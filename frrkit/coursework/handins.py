@@ -1,8 +1,10 @@
 """Finding and reading what students hand in. Nothing here writes to their files."""
 
+import hashlib
 import json
 import os
 import unicodedata
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +29,11 @@ class HandIn:
     place: Path
     notebooks: list[Path]
 
+    @property
+    def key(self) -> str:
+        """Unlike `student`, it is never another hand-in's."""
+        return hashlib.sha256(os.fsencode(self.place.name)).hexdigest()[:10]
+
 
 def find_hand_ins(folder: Path) -> list[HandIn]:
     """One for each file or folder in `folder`, so that nobody is passed over in silence."""
@@ -42,6 +49,18 @@ def find_hand_ins(folder: Path) -> list[HandIn]:
 
 def is_junk(name: str) -> bool:
     return name.startswith(".") or name.lower() in _JUNK
+
+
+def plain_files(folder: Path, skip: Callable[[Path], bool]) -> Iterator[Path]:
+    """What a notebook finds beside it: folders before their contents, and no environment."""
+    for entry in sorted(folder.iterdir()):
+        if is_junk(entry.name) or skip(entry):
+            continue
+        if entry.is_file():
+            yield entry
+        elif entry.is_dir() and not entry.is_symlink() and not (entry / "pyvenv.cfg").exists():
+            yield entry
+            yield from plain_files(entry, skip)
 
 
 def printable(name: str) -> str:
@@ -70,8 +89,12 @@ def _cell(stored: dict) -> NotebookNode:
     cell = make(_source(stored.get("source", "")))
     metadata = stored.get("metadata") or {}
     marking = metadata.get("nbgrader")
-    name = marking.get("grade_id") if isinstance(marking, dict) else None
-    cell.metadata.update(name=str(name), id=str(stored.get("id") or metadata.get("id")))
+    marking = marking if isinstance(marking, dict) else {}
+    cell.metadata.update(
+        name=str(marking.get("grade_id")),
+        checksum=str(marking.get("checksum")),
+        id=str(stored.get("id") or metadata.get("id")),
+    )
     return cell
 
 

@@ -1,5 +1,6 @@
 """Running a student's cells in a kernel of their own. This is no sandbox."""
 
+import json
 import logging
 import os
 import subprocess
@@ -14,6 +15,7 @@ from nbformat import NotebookNode
 from nbgrader.preprocessors import Execute
 
 from frrkit import settings
+from frrkit.coursework.credit import REPORT_VARIABLE
 
 KERNELS = 3
 _STARTUP_SECONDS = 300
@@ -34,23 +36,24 @@ class _Execute(Execute):
             raise DeadKernelError("exit()")
 
 
-def run_cells(cells: list[NotebookNode], folder: Path, runs: Path, timeout: int) -> None:
-    """Run `cells` in `folder`, and leave in each one its error or value.
+def run_cells(cells: list[NotebookNode], folder: Path, scratch: Path, timeout: int) -> None:
+    """Run `cells` in `folder`, and leave in each one its error or value, and its `parts`.
 
     A cell that takes the kernel with it is left out of another try, so the others still count.
     """
     remaining = [cell for cell in cells if cell.cell_type == "code"]
     for _ in range(KERNELS):
-        stopped_at = _run_until_lost(remaining, folder, runs, timeout)
+        stopped_at = _run_until_lost(remaining, folder, scratch, timeout)
         if stopped_at is None:
             return
         del remaining[stopped_at]
     for cell in remaining[stopped_at:]:
+        cell.metadata.parts = []
         _fail(cell, f"It was not run, as the kernel had been lost {KERNELS} times.")
 
 
 def _run_until_lost(
-    cells: list[NotebookNode], folder: Path, runs: Path, timeout: int
+    cells: list[NotebookNode], folder: Path, scratch: Path, timeout: int
 ) -> int | None:
     client = _Execute(
         timeout=timeout,
@@ -69,9 +72,12 @@ def _run_until_lost(
     client.km = AsyncKernelManager(kernel_name="python3", kernel_spec_manager=kernels)
     client.reset_execution_trackers()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with client.setup_kernel(cwd=str(folder), env=_environment(runs), cleanup_kc=True, **quiet):
+    report = scratch / "parts.jsonl"
+    environment = _environment(scratch / "runs", report)
+    with client.setup_kernel(cwd=str(folder), env=environment, cleanup_kc=True, **quiet):
         for index, cell in enumerate(cells):
             too_long = f"It ran for over {timeout} seconds, and was stopped."
+            report.write_bytes(b"")
             try:
                 client.execute_cell(cell, index)
             except DeadKernelError:
@@ -80,6 +86,10 @@ def _run_until_lost(
             except CellTimeoutError:
                 _fail(cell, too_long)
                 return index
+            finally:
+                cell.metadata.parts = [
+                    json.loads(line) for line in report.read_bytes().split(b"\n")[:-1]
+                ]
             if any(output.get("ename") == "CellTimeoutError" for output in cell.outputs):
                 _fail(cell, too_long)
     return None
@@ -89,10 +99,14 @@ def _fail(cell: NotebookNode, reason: str) -> None:
     cell.outputs = [nbformat.v4.new_output("error", ename="", evalue=reason, traceback=[])]
 
 
-def _environment(runs: Path) -> dict[str, str]:
+def _environment(runs: Path, report: Path) -> dict[str, str]:
     """Each student has her own run store. Paths are absolute, as the kernel works elsewhere."""
     environment = {
+        # Alone or among others, a kernel has one thread, and so computes the same numbers.
+        "OMP_NUM_THREADS": "1",
+        "PYTHONHASHSEED": "0",
         **os.environ,
+        REPORT_VARIABLE: str(report),
         "FRRKIT_HOME": str(settings.home()),
         "FRRKIT_RUNS": str(runs),
         "FRRKIT_PROGRESS": "0",

@@ -1,9 +1,12 @@
 import copy
+import csv
+import json
 
 import nbformat
 import pytest
 
 from frrkit.cli import main
+from frrkit.coursework import credit, marking
 from frrkit.coursework.assignment import load_assignment
 
 # It needs no torch, so its kernels start quickly.
@@ -91,3 +94,47 @@ def hand_in(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def no_kernel(monkeypatch):
+    """Marking runs its cells in this process. The list gains each notebook's source."""
+    notebooks = []
+
+    def run_cells(cells, folder, scratch, timeout):
+        notebooks.append("\n".join(cell.source for cell in cells))
+        report, names = scratch / "parts", {}
+        monkeypatch.setattr(credit, "_REPORT", str(report))
+        for cell in (cell for cell in cells if cell.cell_type == "code"):
+            report.write_text("")
+            try:
+                exec(cell.source, names)
+            except Exception as error:
+                fields = {"ename": type(error).__name__, "evalue": str(error), "traceback": []}
+                cell.outputs = [nbformat.v4.new_output("error", **fields)]
+            cell.metadata.parts = [json.loads(line) for line in report.read_text().splitlines()]
+
+    monkeypatch.setattr(marking, "run_cells", run_cells)
+    return notebooks
+
+
+@pytest.fixture
+def table(tmp_path):
+    """The rows of a CSV file in `tmp_path`, by student."""
+
+    def read(name="marks.csv"):
+        with (tmp_path / name).open(encoding="utf-8-sig", newline="") as file:
+            return {row["student"]: row for row in csv.DictReader(file)}
+
+    return read
+
+
+@pytest.fixture
+def mark(private, tmp_path, course):
+    """Mark `tmp_path / "in"` into `tmp_path / "marks.csv"`."""
+
+    def run(*options, code=0, assignment=private.path):
+        out = tmp_path / "marks.csv"
+        return course("mark", assignment, tmp_path / "in", "--out", out, *options, code=code)
+
+    return run

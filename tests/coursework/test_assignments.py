@@ -1,8 +1,10 @@
-"""The two built-in assignments: their solutions, their blank editions and common mistakes."""
+"""`margins` and `stages`: their solutions, their blank editions and common mistakes."""
+
+import json
 
 import pytest
 
-from frrkit.coursework.assignment import is_named, load_assignment
+from frrkit.coursework.assignment import BUILT_IN, cell_name, is_named, load_assignment
 from frrkit.coursework.handins import find_hand_ins
 from frrkit.coursework.marking import Marker
 from frrkit.exercises import Hint, check
@@ -12,6 +14,7 @@ MIXED = "size.max(axis=1).mean(), size.mean(axis=0).max()"
 PENALTY = "strength * frr(features, logits)"
 CONTROL = "train(control, copy.deepcopy(frr), 0.0)"
 CORRELATION = "np.corrcoef(column, factor)[0, 1]"
+ON_THE_FIRST = "np.concatenate([np.eye(c)[0] * v for v, c in zip(a, copies)])"
 ROLL = "x[:, columns].roll(1, dims=0)"
 
 # For each question: the solution's text, what a student writes in its place, and her hint.
@@ -120,16 +123,80 @@ def test_solutions_get_full_marks_the_blank_none_and_mistakes_their_hints(name, 
     marker = Marker(assignment, timeout=600)
     blank, wrong, solved = (row for one in find_hand_ins(folder) for row in marker.mark(one))
     assert (solved["total"], solved["out_of"], solved["hints"], solved["notes"]) == (10, 10, "", "")
-    assert blank["total"] == wrong["total"] == 0
+    assert (blank["total"], wrong["total"]) == (0, {"margins": 3, "stages": 5.25}[name])
     assert blank["hints"].count("is still to be written") == 5
-    for given, (question, mistake) in zip(
-        wrong["hints"].split(" | "), planted.items(), strict=True
-    ):
-        assert given.startswith(f"{question}: ")
-        assert mistake[2] in given
+    hints = wrong["hints"].split(" | ")
+    for question, mistake in planted.items():
+        assert any(hint.startswith(f"{question}: ") and mistake[2] in hint for hint in hints)
+
+
+def marked(assignment, notebook, hand_in):
+    notebook.cells = [cell for cell in notebook.cells if is_named(cell)]
+    (one,) = find_hand_ins(hand_in("a.ipynb", notebook))
+    (row,) = Marker(assignment, timeout=600).mark(one)
+    return row
+
+
+@pytest.mark.parametrize(
+    ("name", "question", "old", "new", "marks"),
+    [
+        ("margins", "three_norms", "size.sum(axis=1).mean()", "size.mean()", 2),
+        ("margins", "three_norms", "size.mean(axis=0).max()", "None", 2),
+        ("margins", "three_norms", MIXED, "size.max(axis=1).mean()", 2),
+        ("margins", "three_norms", MIXED, "size.mean(axis=0).max(), size.max(axis=1).mean()", 1),
+        ("margins", "three_norms", "np.abs(R)", "np.abs(R) * (len(R) > 1)", 0),
+        ("margins", "margin", "y * (X @ w)", "np.abs(X @ w)", 1),
+        ("margins", "margin", MARGIN, "np.min(y * (X @ w))", 1),
+        ("margins", "margin", MARGIN, "0.0", 0),
+        ("margins", "shortest_weights", "np.repeat(a / copies, copies)", ON_THE_FIRST, 1),
+        ("margins", "shortest_weights", "np.repeat(a / copies, copies)", "'a'", 0),
+        ("margins", "residual", "f - o @ T", "o @ T - f", 1),
+        ("margins", "residual", "f - o @ T", "f", 0),
+        ("stages", "objective", PENALTY, "strength * frr(features.detach(), logits)", 1.5),
+        ("stages", "objective", "entropy(logits", "entropy(logits.softmax(1)", 1),
+        ("stages", "objective", PENALTY, "0", 0.5),
+        ("stages", "set_trainable", '(stage != "FRR-FLFT")', "(True)", 1.25),
+        ("stages", "with_control", "return treated, control", "return control, treated", 1.5),
+        ("stages", "with_control", CONTROL, "train(control, frr, 0.0)", 1.5),
+        ("stages", "with_control", "    treated, control =", "    return model, model\n    _ =", 0),
+        ("stages", "count_features", f"abs({CORRELATION})", CORRELATION, 1.5),
+        ("stages", "count_features", "    live =", "    return 0\n    live =", 0),
+        ("stages", "reliance", "float(before - after)", "float(after)", 1.5),
+        ("stages", "reliance", "    mixed = x.clone()", "    mixed, x = x, x.clone()", 1.5),
+        ("stages", "reliance", "float(before - after)", "0.0", 0),
+    ],
+)
+def test_the_right_parts_of_an_answer_earn_their_marks(
+    name, question, old, new, marks, fill, hand_in, no_kernel
+):
+    assignment = load_assignment(name)
+    row = marked(assignment, fill(assignment, (old, new)), hand_in)
+    assert row[f"test:{question}"] == marks
+    assert {fault["cell"] for fault in row["faults"]} == {question}
+
+
+def test_a_wrong_answer_gets_the_same_hint_each_time(fill, hand_in, no_kernel):
+    assignment = load_assignment("margins")
+    rows = [marked(assignment, fill(assignment, (MARGIN, "7.0")), hand_in) for _ in range(2)]
+    assert "on a random input" in rows[0]["hints"]
+    assert rows[0] == rows[1]
 
 
 @pytest.mark.parametrize("name", MISTAKES)
+def test_a_notebook_of_the_first_edition_still_runs_and_is_marked(name, fill, hand_in, no_kernel):
+    assignment = load_assignment(name)
+    earlier = json.loads((BUILT_IN / "earlier.json").read_bytes())[name]
+    notebook, names = fill(assignment), {}
+    for cell in filter(is_named, notebook.cells):
+        cell.source = earlier.get(cell_name(cell), [cell.source])[0]
+        if cell.cell_type == "code":
+            exec(cell.source, names)
+    assert "partial_credit" not in names
+    row = marked(assignment, notebook, hand_in)
+    assert (row["total"], row["notes"]) == (10, "")
+
+
+@pytest.mark.parametrize("name", [*MISTAKES, "shortcut"])
 def test_an_edition_has_no_line_of_a_solution_or_hidden_test(name):
     assignment = load_assignment(name)
     secret, inside = [], False

@@ -7,14 +7,15 @@
 #
 # Replace each `raise NotImplementedError()` with your code. The cell after it tries your function
 # on fresh random inputs, and gives a hint if it is wrong. Marking runs those checks and a few
-# hidden ones. You may add cells, but keep the ones that are here. Before you hand in, restart the
-# kernel and run everything.
+# hidden ones, and each part of a check earns its own marks. You may add cells, but keep the ones
+# that are here. Before you hand in, restart the kernel and run everything.
 
 # %% nbgrader={"grade_id": "margins-setup", "locked": true}
 import numpy as np
 import pandas as pd
 
 from frrkit import theory
+from frrkit.coursework import partial_credit
 from frrkit.coursework.checkers import margins as checkers
 from frrkit.exercises import check
 
@@ -52,11 +53,14 @@ def margin(w: np.ndarray, X: np.ndarray, y: np.ndarray) -> float:
 
 
 # %% nbgrader={"grade_id": "margin", "grade": true, "locked": true, "points": 2}
-check(checkers.margin, margin)
-### BEGIN HIDDEN TESTS
-on_the_boundary = margin(np.array([3.0, 4.0]), np.array([[4.0, -3.0], [1.0, 1.0]]), np.ones(2))
-assert np.isclose(on_the_boundary, 0), "A point on the boundary makes the margin zero."
-### END HIDDEN TESTS
+with partial_credit("right side", marks=1):
+    check(checkers.margin["right side"], margin)
+with partial_credit("wrong side", marks=1):
+    check(checkers.margin["wrong side"], margin)
+    ### BEGIN HIDDEN TESTS
+    on_the_boundary = margin(np.array([3.0, 4.0]), np.array([[4.0, -3.0], [1.0, 1.0]]), np.ones(2))
+    assert np.isclose(on_the_boundary, 0), "A point on the boundary makes the margin zero."
+    ### END HIDDEN TESTS
 
 # %% [markdown]
 # ## 3. Why copies are cheap (2 marks)
@@ -74,7 +78,10 @@ def shortest_weights(a: np.ndarray, copies: np.ndarray) -> np.ndarray:
 
 
 # %% nbgrader={"grade_id": "shortest_weights", "grade": true, "locked": true, "points": 2}
-check(checkers.shortest_weights, shortest_weights)
+with partial_credit("same function", marks=1):
+    check(checkers.shortest_weights["same function"], shortest_weights)
+with partial_credit("shortest", marks=1):
+    check(checkers.shortest_weights["shortest"], shortest_weights)
 
 # %% [markdown]
 # Now put the three together. In the book's toy distribution $x_1$ and $x_2$ are equally good. We
@@ -116,7 +123,10 @@ def residual(f: np.ndarray, o: np.ndarray) -> np.ndarray:
 
 
 # %% nbgrader={"grade_id": "residual", "grade": true, "locked": true, "points": 2}
-check(checkers.residual, residual)
+with partial_credit("decoder", marks=1):
+    check(checkers.residual["decoder"], residual)
+with partial_credit("residual", marks=1):
+    check(checkers.residual["residual"], residual)
 
 # %% [markdown]
 # ## 5. Three ways to add up (3 marks)
@@ -140,10 +150,14 @@ def three_norms(R: np.ndarray) -> tuple[float, float, float]:
 
 
 # %% nbgrader={"grade_id": "three_norms", "grade": true, "locked": true, "points": 3}
-check(checkers.three_norms, three_norms)
-### BEGIN HIDDEN TESTS
-assert np.allclose(three_norms(np.array([[1.0, -3.0]])), [4, 3, 3]), "It fails on a single example."
-### END HIDDEN TESTS
+for norm_name in ("l1", "l1_inf", "linf_1"):
+    with partial_credit(norm_name, marks=1):
+        check(checkers.three_norms[norm_name], three_norms)
+        ### BEGIN HIDDEN TESTS
+        place, wanted = {"l1": (0, 4), "l1_inf": (1, 3), "linf_1": (2, 3)}[norm_name]
+        of_one_example = list(three_norms(np.array([[1.0, -3.0]])))[place]
+        assert np.isclose(of_one_example, wanted), "It fails on a single example."
+        ### END HIDDEN TESTS
 
 # %% [markdown]
 # Which share does each norm prefer? Predict the table before you run the cell. Then set `loudness`
@@ -161,7 +175,7 @@ for d in (2, 4, 19):
 pd.DataFrame(preferred, ["l1", "l1_inf", "linf_1"]).T.rename_axis("d")
 
 # %% [markdown]
-# ## 6. In your own words (read by your teacher)
+# ## 6. In your own words (6 marks, given by your teacher)
 #
 # In a few sentences each:
 #
@@ -169,7 +183,7 @@ pd.DataFrame(preferred, ["l1", "l1_inf", "linf_1"]).T.rename_axis("d")
 # 2. Why does one norm side with the copies, while the other two ignore them?
 # 3. The widest margin can't tell nine copies from one feature that is three times as loud. Can FRR?
 
-# %% [markdown] nbgrader={"grade_id": "margins-words", "solution": true, "grade": true, "points": 0}
+# %% [markdown] nbgrader={"grade_id": "margins-words", "solution": true, "grade": true, "points": 6}
 # 1. The worst corner scores ½ whatever the share, so the widest margin has the shortest weights.
 #    Their squared length is s²/d + (1 − s)², which is least at s = d/(d + 1).
 # 2. Copies have identical residuals. A sum over the features counts that residual d times, so `l1`

@@ -7,8 +7,8 @@
 #
 # Replace each `raise NotImplementedError()` with your code. The cell after it tries your function
 # on fresh random inputs, and gives a hint if it is wrong. Marking runs those checks and a few
-# hidden ones. You may add cells, but keep the ones that are here. Before you hand in, restart the
-# kernel and run everything.
+# hidden ones, and each part of a check earns its own marks. You may add cells, but keep the ones
+# that are here. Before you hand in, restart the kernel and run everything.
 
 # %% nbgrader={"grade_id": "stages-setup", "locked": true}
 import copy
@@ -21,6 +21,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from frrkit.coursework import partial_credit
 from frrkit.coursework.checkers import stages as checkers
 from frrkit.exercises import check
 from frrkit.models import Classifier
@@ -44,7 +45,12 @@ def objective(model: Classifier, frr: FRR, x: Tensor, y: Tensor, strength: float
 
 
 # %% nbgrader={"grade_id": "objective", "grade": true, "locked": true, "points": 2}
-check(checkers.objective, objective)
+with partial_credit("cross-entropy", marks=0.5):
+    check(checkers.objective["cross-entropy"], objective)
+with partial_credit("penalty", marks=1):
+    check(checkers.objective["penalty"], objective)
+with partial_credit("gradient", marks=0.5):
+    check(checkers.objective["gradient"], objective)
 
 # %% [markdown]
 # ## 2. What trains when (2 marks)
@@ -69,7 +75,12 @@ def set_trainable(model: Classifier, frr: FRR, stage: str) -> None:
 
 
 # %% nbgrader={"grade_id": "set_trainable", "grade": true, "locked": true, "points": 2}
-check(checkers.set_trainable, set_trainable)
+with partial_credit("ERM", marks=0.5):
+    check(checkers.set_trainable["ERM"], set_trainable)
+with partial_credit("FRR-L", marks=0.75):
+    check(checkers.set_trainable["FRR-L"], set_trainable)
+with partial_credit("FRR-FLFT", marks=0.75):
+    check(checkers.set_trainable["FRR-FLFT"], set_trainable)
 
 # %% [markdown]
 # ## 3. A fair control (2 marks)
@@ -94,7 +105,12 @@ def with_control(
 
 
 # %% nbgrader={"grade_id": "with_control", "grade": true, "locked": true, "points": 2}
-check(checkers.with_control, with_control)
+with partial_credit("copies", marks=0.5):
+    check(checkers.with_control["copies"], with_control)
+with partial_credit("control", marks=1):
+    check(checkers.with_control["control"], with_control)
+with partial_credit("result", marks=0.5):
+    check(checkers.with_control["result"], with_control)
 
 # %% [markdown]
 # ## 4. What the backbone has learned (2 marks)
@@ -113,10 +129,15 @@ def count_features(f: np.ndarray, factor: np.ndarray, threshold: float) -> int:
 
 
 # %% nbgrader={"grade_id": "count_features", "grade": true, "locked": true, "points": 2}
-check(checkers.count_features, count_features)
-### BEGIN HIDDEN TESTS
-assert count_features(np.zeros((6, 3)), np.arange(6.0), 0.5) == 0, "Dead features don't count."
-### END HIDDEN TESTS
+with partial_credit("rising", marks=1):
+    check(checkers.count_features["rising"], count_features)
+with partial_credit("falling", marks=0.5):
+    check(checkers.count_features["falling"], count_features)
+with partial_credit("dead", marks=0.5):
+    check(checkers.count_features["dead"], count_features)
+    ### BEGIN HIDDEN TESTS
+    assert count_features(np.zeros((6, 3)), np.arange(6.0), 0.5) == 0, "Dead features don't count."
+    ### END HIDDEN TESTS
 
 # %% [markdown]
 # ## 5. What the network uses (2 marks)
@@ -137,12 +158,17 @@ def reliance(model: Classifier, x: Tensor, y: Tensor, columns: list[int]) -> flo
 
 
 # %% nbgrader={"grade_id": "reliance", "grade": true, "locked": true, "points": 2}
-check(checkers.reliance, reliance)
+with partial_credit("mixing", marks=1):
+    check(checkers.reliance["mixing"], reliance)
+with partial_credit("fall", marks=0.5):
+    check(checkers.reliance["fall"], reliance)
 ### BEGIN HIDDEN TESTS
-inputs = torch.randn(20, 2)
-as_given = inputs.clone()
-reliance(Classifier(nn.Identity(), nn.Linear(2, 2)), inputs, torch.zeros(20).long(), [0])
-assert torch.equal(inputs, as_given), "`x` has changed. Work on `x.clone()`."
+with partial_credit("x is left alone", marks=0.5):
+    check(checkers.reliance["mixing"], reliance)  # or doing nothing would earn this
+    inputs = torch.arange(40.0).reshape(20, 2)
+    as_given = inputs.clone()
+    reliance(Classifier(nn.Identity(), nn.Linear(2, 2)), inputs, torch.zeros(20).long(), [0])
+    assert torch.equal(inputs, as_given), "`x` has changed. Work on `x.clone()`."
 ### END HIDDEN TESTS
 
 # %% [markdown]
@@ -230,7 +256,7 @@ results.groupby("network", sort=False).agg(["mean", "std"]).round(2)
 results["shifted accuracy"].unstack().round(2)
 
 # %% [markdown]
-# ## 6. In your own words (read by your teacher)
+# ## 6. In your own words (6 marks, given by your teacher)
 #
 # In a few sentences each:
 #
@@ -240,7 +266,7 @@ results["shifted accuracy"].unstack().round(2)
 # 3. A friend tries ten values of `STRENGTH`, and reports the best shifted accuracy beside the same
 #    control. What is wrong with that?
 
-# %% [markdown] nbgrader={"grade_id": "stages-words", "solution": true, "grade": true, "points": 0}
+# %% [markdown] nbgrader={"grade_id": "stages-words", "solution": true, "grade": true, "points": 6}
 # 1. With towers it had learned both factors: twelve features of one and three of the other. It
 #    relied on the shortcut alone: replacing the core costs nothing, and the shortcut half.
 # 2. FRR against the control, since ERM has had fewer steps. With towers FRR wins on two seeds and

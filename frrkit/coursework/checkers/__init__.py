@@ -1,1 +1,1 @@
-"""The tests of the two assignments. Students import them, so they need no extra."""
+"""The tests of the built-in assignments. Students import them, so they need no extra."""

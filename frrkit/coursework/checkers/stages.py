@@ -1,12 +1,15 @@
 """Checkers for the assignment on the three stages, their control and a diagnosis."""
 
+from contextlib import suppress
+
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from frrkit.exercises import Answer, Hint, checker, expect, expect_gradient
+from frrkit.coursework.checkers.parts import in_parts, is_among
+from frrkit.exercises import Answer, Hint, expect, expect_gradient
 from frrkit.models import Classifier
 from frrkit.regularizer import FRR
 
@@ -28,8 +31,8 @@ def _network(rng: Generator) -> tuple[Classifier, FRR]:
     return Classifier(backbone, nn.Linear(m, k)), FRR(m, k)
 
 
-@checker("1", "objective(model, frr, x, y, strength)")
-def objective(answer: Answer, rng: Generator) -> None:
+@in_parts("1", "objective(model, frr, x, y, strength)", "cross-entropy", "penalty", "gradient")
+def objective(answer: Answer, rng: Generator, part: str) -> None:
     model, frr = _network(rng)
     x, y = torch.randn(12, _INPUTS), torch.randint(model.head.out_features, (12,))
     strength = float(rng.uniform(2, 4))
@@ -49,35 +52,42 @@ def objective(answer: Answer, rng: Generator) -> None:
         ),
     }
     got, right = answer(model, frr, x, y, strength), fit + strength * penalty
+    if part != "gradient" and not is_among(got, right):
+        without = answer(model, frr, x, y, 0.0)
+        if part == "cross-entropy" and is_among(without, fit, fit + penalty):
+            return
+        with suppress(TypeError, ValueError, RuntimeError):  # `expect` says what else it is
+            if part == "penalty" and is_among(got - without, strength * penalty):
+                return
     expect(got, right, mistakes, what="The loss")
-    expect_gradient(got, right, *model.parameters(), *frr.parameters(), what="The loss")
+    if part == "gradient":
+        expect_gradient(got, right, *model.parameters(), *frr.parameters(), what="The loss")
 
 
-@checker("2", "set_trainable(model, frr, stage)", trials=1)
-def set_trainable(answer: Answer, rng: Generator) -> None:
+@in_parts("2", "set_trainable(model, frr, stage)", *_TRAINS, trials=1)
+def set_trainable(answer: Answer, rng: Generator, stage: str) -> None:
     model, frr = _network(rng)
-    parts = {"backbone": model.backbone, "head": model.head, "decoder": frr}
-    for stage, trains in _TRAINS.items():
-        for before in (True, False):
-            for part in parts.values():
-                part.requires_grad_(before)
-            answer.run(model, frr, stage)
-            for name, part in parts.items():
-                flags = [parameter.requires_grad for parameter in part.parameters()]
-                if name in trains and not all(flags):
-                    raise Hint(
-                        f"In {stage} all of the {name} must train. An earlier stage may have "
-                        "frozen it, so set every part, whether on or off."
-                    )
-                if name not in trains and any(flags):
-                    raise Hint(
-                        f"In {stage} the {name} is still trainable, but {_WHY_FROZEN[stage, name]}."
-                        " Use `requires_grad_(False)`; `eval()` freezes nothing."
-                    )
+    modules = {"backbone": model.backbone, "head": model.head, "decoder": frr}
+    for before in (True, False):
+        for module in modules.values():
+            module.requires_grad_(before)
+        answer.run(model, frr, stage)
+        for name, module in modules.items():
+            flags = [parameter.requires_grad for parameter in module.parameters()]
+            if name in _TRAINS[stage] and not all(flags):
+                raise Hint(
+                    f"In {stage} all of the {name} must train. An earlier stage may have "
+                    "frozen it, so set every part, whether on or off."
+                )
+            if name not in _TRAINS[stage] and any(flags):
+                raise Hint(
+                    f"In {stage} the {name} is still trainable, but {_WHY_FROZEN[stage, name]}."
+                    " Use `requires_grad_(False)`; `eval()` freezes nothing."
+                )
 
 
-@checker("3", "with_control(model, frr, train, strength)", trials=2)
-def with_control(answer: Answer, rng: Generator) -> None:
+@in_parts("3", "with_control(model, frr, train, strength)", "copies", "control", "result", trials=2)
+def with_control(answer: Answer, rng: Generator, part: str) -> None:
     model, frr = _network(rng)
     strength = float(rng.uniform(0.1, 1))
     calls: list[tuple[float, nn.Module, bool]] = []
@@ -93,11 +103,13 @@ def with_control(answer: Answer, rng: Generator) -> None:
             parameter.data += 1 + strength
 
     got = answer(model, frr, train, strength)
-    if not torch.equal(weights(model, frr), start):
+    if part == "copies" and not torch.equal(weights(model, frr), start):
         raise Hint(
             "The caller's network or decoder has changed. Train copies of both; `copy.copy` and "
             "`=` share the weights, and `copy.deepcopy` doesn't."
         )
+    if part == "copies" and calls:
+        return
     if len(calls) != 2:
         raise Hint(
             "Call `train` twice. A control gets as many steps as the treated network, or any "
@@ -105,25 +117,27 @@ def with_control(answer: Answer, rng: Generator) -> None:
         )
     if sorted(used for used, _, _ in calls) != [0, strength]:
         raise Hint("Train once with `strength`, and once with λ = 0, which is the control.")
-    if not all(from_the_start for _, _, from_the_start in calls):
+    if part == "control" and not all(from_the_start for _, _, from_the_start in calls):
         raise Hint("Both runs must start from the given weights, not one from the other's result.")
     control, treated = (network for _, network, _ in sorted(calls, key=lambda call: call[0]))
-    if not isinstance(got, tuple | list) or list(got) != [treated, control]:
+    is_pair = isinstance(got, tuple | list) and list(got) == [treated, control]
+    if part == "result" and (not is_pair or treated is control):
         raise Hint("Return the two trained networks: the treated one first, then the control.")
 
 
-@checker("4", "count_features(f, factor, threshold)")
-def count_features(answer: Answer, rng: Generator) -> None:
+@in_parts("4", "count_features(f, factor, threshold)", "rising", "falling", "dead")
+def count_features(answer: Answer, rng: Generator, part: str) -> None:
     n, threshold = 400, float(rng.uniform(0.75, 0.85))
     factor = rng.normal(size=n)
     factor = (factor - factor.mean()) / factor.std()
     # Columns whose correlations are exactly these: some rising, some falling, one only just in.
     rising, falling, unrelated = (int(count) for count in rng.integers(1, 4, size=3))
+    falling *= part == "falling"
     r = np.array([0.97] * rising + [-0.97] * falling + [0.3] * unrelated + [threshold + 0.02])
     noise = rng.normal(size=(n, len(r)))
     noise -= noise.mean(axis=0) + np.outer(factor, factor @ noise) / n
     f = np.outer(factor, r) + noise / noise.std(axis=0) * np.sqrt(1 - r**2)
-    f = np.column_stack([5 + 0.1 * f, np.zeros(n)])
+    f = np.column_stack([5 + 0.1 * f, np.zeros((n, int(part == "dead")))])
     mistakes = {
         "A feature that falls as the factor rises encodes it just as well. Compare the "
         "absolute correlation.": rising + 1,
@@ -135,8 +149,8 @@ def count_features(answer: Answer, rng: Generator) -> None:
     expect(got, rising + falling + 1, mistakes, what="The count", otherwise=advice)
 
 
-@checker("5", "reliance(model, x, y, columns)")
-def reliance(answer: Answer, rng: Generator) -> None:
+@in_parts("5", "reliance(model, x, y, columns)", "mixing", "fall")
+def reliance(answer: Answer, rng: Generator, part: str) -> None:
     model = Classifier(nn.Identity(), nn.Linear(_INPUTS, 3, bias=False))
     x = torch.randn(2000, _INPUTS)
     y = model(x + 0.3 * torch.randn_like(x)).argmax(dim=1)
@@ -162,4 +176,7 @@ def reliance(answer: Answer, rng: Generator) -> None:
         "Return a fraction, not a percentage.": 100 * (before - after),
     }
     advice = "Measure the first accuracy before you change anything, and use `roll(1, dims=0)`."
-    expect(answer(model, x, y, columns), before - after, mistakes, otherwise=advice)
+    got = answer(model, x, y, columns)
+    if part == "mixing" and is_among(got, after, after - before, 100 * (before - after)):
+        return
+    expect(got, before - after, mistakes, otherwise=advice)

@@ -1,0 +1,45 @@
+"""The parts of a test that earn marks on their own. This runs in the student's kernel."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from frrkit.errors import check_number
+
+# Marking names a file here. A cell's output would not do, as code can clear or capture it.
+REPORT_VARIABLE = "FRRKIT_MARKING"
+_REPORT = os.environ.get(REPORT_VARIABLE)
+
+
+def is_marking() -> bool:
+    return bool(_REPORT)
+
+
+@contextmanager
+def partial_credit(name: str, marks: float) -> Iterator[None]:
+    """A part of a test cell. If it fails, it costs its own marks, and the cell goes on.
+
+    The student sees the failure's message in her notebook, and on her feedback page.
+
+    Args:
+        name: What the feedback calls this part.
+        marks: How many of the cell's points it earns.
+
+    Example:
+        >>> with partial_credit("negative numbers", marks=0.5):
+        ...     assert abs(-2) == 2, "The sign should go."
+    """
+    check_number("marks", marks)
+    hint = None
+    try:
+        yield
+    except Exception as error:
+        kind = "" if isinstance(error, AssertionError) and str(error) else type(error).__name__
+        hint = ": ".join(filter(None, [kind, str(error)]))
+        print(f"Not yet ({name}). {hint}", file=sys.stderr)
+    if _REPORT:
+        with Path(_REPORT).open("a", encoding="utf-8") as file:
+            print(json.dumps([str(name), float(marks), hint]), file=file)
