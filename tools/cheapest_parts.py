@@ -128,7 +128,7 @@ PARTS = {
         115, _REGIME, (), partial(run_mnist_cifar, seeds=[0], regimes=["E1", "E4", "E8"])
     ),
     "mnist-cifar-follow-up": Part(
-        420, _REGIME, (), partial(follow_up.on_mnist_cifar, seeds=follow_up.MNIST_CIFAR_SEEDS[:1])
+        380, _REGIME, (), partial(follow_up.on_mnist_cifar, seeds=follow_up.MNIST_CIFAR_SEEDS[:1])
     ),
     "mnist-cifar-teacher": Part(
         10,

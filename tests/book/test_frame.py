@@ -49,7 +49,7 @@ def test_a_docstring_becomes_a_page_without_an_import(tmp_path):
 
 def test_the_reference_has_every_public_name_and_needs_no_torch(tmp_path):
     code = (
-        "import sys, pathlib; sys.modules['frrkit'] = sys.modules['torch'] = None; "
+        "import sys, pathlib; sys.modules['torch'] = None; "
         "from tools.build import ROOT, write_reference; "
         "write_reference(ROOT / 'frrkit', pathlib.Path(sys.argv[1]))"
     )

@@ -16,7 +16,7 @@ from frrkit.training.runner import Runner
 
 # At the first sample's spread, these give ±0.6 points for C2, ±0.003 for C4 and ±0.3 for C5.
 COLORED_SEEDS = range(1000, 1400)
-# And these ±0.8 for M9, and ±1.6 for V2.
+# And these ±0.8 for M9.
 MNIST_CIFAR_SEEDS = range(1000, 1008)
 NO_SHORTCUT = "ERM without the shortcut"
 
@@ -37,8 +37,6 @@ def on_colored_mnist(
 def on_mnist_cifar(
     scale: str = "standard", device: str = "auto", seeds: Iterable[int] = MNIST_CIFAR_SEEDS
 ) -> Result:
-    """The three fine-tunings whose order is in doubt, all in one precision."""
-    regimes = ("E12-printed", "E16-printed", "E16")
-    return run_mnist_cifar(
-        scale, seeds, regimes=regimes, device=device, precision="float32", refit=True
-    )
+    """FRR-FLFT as printed, from a plain head and from FRR-L's."""
+    regimes = ("E12-printed", "E16-printed")
+    return run_mnist_cifar(scale, seeds, regimes=regimes, device=device, precision="float32")
