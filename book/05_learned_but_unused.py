@@ -12,11 +12,10 @@
 #
 # - measure what a prediction rests on, in two ways that give very different answers;
 # - use a linear probe to tell "never learned" from "learned but unused";
-# - read the first six rows of the paper's Table 3, on which the next three chapters build.
+# - say how much a better head could repair, and how much needs better features.
 #
 # The chapter trains one small network, in about a minute on a laptop. It follows Appendix D of
-# [the paper](bibliography.md). What is just run uses part of the data, and the five recorded seeds
-# use all of it.
+# [the paper](bibliography.md).
 
 # %% tags=["remove-cell"]
 # @title Install frrkit, if it is missing
@@ -71,6 +70,7 @@ from frrkit.exercises import check
 from frrkit.experiments.mnist_cifar import Tree, accuracies, run_mnist_cifar
 from frrkit.models import extract_features
 from frrkit.reporting import explore, show
+from frrkit.reporting.heads import accuracy_table
 from frrkit.reporting.regimes import beside_paper, plot_pairs
 from frrkit.reporting.scorecard import bullets
 from frrkit.reporting.style import new_figure
@@ -82,16 +82,10 @@ from frrkit.reporting.style import new_figure
 # photograph. Number both from 0 to 9 and pair them off: every aeroplane comes with a 0, every car
 # with a 1, every bird with a 2. An example is a pair, and its label is the number they share. We
 # call this data set **MNIST-CIFAR**.
-#
-# A `Tree` holds one seed's data and every training run that we will do on it. The paper calls those
-# runs *regimes*, and numbers them E1 to E18. Most start from the weights of an earlier one, which
-# is what makes them a tree. Don't try to learn the numbers: we say what each one is when we need
-# it, and [chapter 7](07_refining_the_features.ipynb) draws the whole tree.
 
 # %% tags=["nbval-ignore-output"]
-tree = Tree(chapter.scale, chapter.seed)
+tree = Tree(chapter.scale, chapter.seed)  # one seed's data, and every way to train on it
 test = tree.data["test"]
-as_measured = chapter.is_default and not tree.data.stand_in  # when to check accuracies
 
 first_of_each = [int((test.y == label).nonzero()[0]) for label in range(8)]
 print(f"{tree.data.name}: {len(tree.data['train']):,} training pairs")
@@ -104,18 +98,20 @@ show(
 # %% [markdown]
 # Either half is enough. Neither is spurious, and nothing in the data says which to prefer. They
 # differ only in difficulty: a small network reads digits almost perfectly within seconds, while the
-# photographs stay hard for it. (If CIFAR-10 cannot be fetched, generated pictures stand in for the
-# photographs. They too are harder than digits, but what is just run in chapters 5 to 8 will then
-# differ from what we describe.)
+# photographs stay hard for it. (If CIFAR-10 cannot be fetched, generated pictures stand in, and what
+# is just run in chapters 5 to 8 will differ from what we describe.)
 #
 # Our network's backbone has two **towers**. One turns the picture into 128 features $f_\text{pic}$,
 # the other turns the digit into 128 features $f_\text{dig}$, and they never exchange a word. A
-# single linear head reads all 256. Regime **E1** trains the whole thing from random weights on
-# cross-entropy: plain ERM.
+# single linear head reads all 256.
+#
+# Train the whole thing from random weights on cross-entropy, and you have the **ordinary network**
+# (E1). The paper calls each way of training a *regime*, and gives it a number. We use names, but the
+# code asks for a regime by its number, and [one table](notation.md#the-regimes) has both.
 
 # %% tags=["nbval-ignore-output"]
-erm = frrkit.run(tree["E1"], device=chapter.device)
-model = erm.model().requires_grad_(False)
+ordinary = frrkit.run(tree["E1"], device=chapter.device)
+model = ordinary.model().requires_grad_(False)
 
 
 def accuracy(logits, y=test.y):
@@ -151,17 +147,17 @@ show(
     "class and the network's answer, which is nearly always the digit.",
 )
 
-# %%
+# %% tags=["remove-cell"]
+as_measured = chapter.is_default and not tree.data.stand_in
 if as_measured:
-    assert erm.accuracy("test") > 0.97
+    assert ordinary.accuracy("test") > 0.97
     assert with_picture < 0.22 and with_digit > 0.8
 
 # %% [markdown]
 # **Just run.** The answers follow the digits. One shuffled digit in ten happens to match its
 # picture, so a network that never looked at a picture would side with it 10% of the time (and the
-# two figures can add up to more than 100%). Ours does only a little better. The paper calls this
-# test, scored by the picture's class, CIFAR-RandMNIST. We will say **CIFAR-Rand**, after the half
-# that is kept.
+# two figures can add up to more than 100%). Ours does only a little better. We call this test
+# **CIFAR-Rand**: the CIFAR half is kept and decides what is right, and the other half is random.
 #
 # It is tempting to conclude that the picture tower has learned nothing. Let us ask it more gently.
 #
@@ -178,6 +174,8 @@ if as_measured:
 #
 # Why the average, and not zero? Features that leave a ReLU are never negative, so "all zero" is a
 # state that the head has never met, and the bias $b$ was not trained for it.
+#
+# Each test is one line. We check them against the library's `accuracies`, which later chapters use.
 
 # %% tags=["nbval-ignore-output"]
 f_pic, f_dig = features.chunk(2, dim=1)
@@ -186,12 +184,11 @@ b = model.head.bias
 
 cifar_avg = accuracy(f_pic @ W_pic + f_dig.mean(dim=0) @ W_dig + b)
 cifar_rand = accuracy(f_pic @ W_pic + f_dig[shuffle] @ W_dig + b)
+print(f"CIFAR-Avg {cifar_avg:.1%}, CIFAR-Rand {cifar_rand:.1%}")
 
 library = accuracies(model.head, features, test.y)
 assert abs(cifar_avg - library["cifar_avg"]) < 0.001
 assert abs(cifar_rand - library["cifar_rand"]) < 0.001
-assert abs(cifar_rand - with_picture) < 0.001  # shuffling features is shuffling images
-print(f"CIFAR-Avg {cifar_avg:.1%}, CIFAR-Rand {cifar_rand:.1%}")
 
 # %% [markdown]
 # **Just run.** The same weights give two very different scores. Left in peace, the picture tower is
@@ -209,11 +206,12 @@ volumes = [0, 0.1, 0.2, 0.3, 0.4, 0.6, 0.8, 1]
 matching = [100 * accuracy(picture_vote + c * digit_vote) for c in volumes]
 shuffled = [100 * accuracy(picture_vote + c * digit_vote[shuffle]) for c in volumes]
 
+# One pair to watch: the surest of the pictures that were right, and lost.
 outvoted = (picture_vote.argmax(dim=1) == test.y) & (answers.argmax(dim=1) != test.y)
-confidence = picture_vote.softmax(dim=1).amax(dim=1)
-example = (outvoted * confidence).argmax()
+example = (outvoted * picture_vote.softmax(dim=1).amax(dim=1)).argmax()
 partner = shuffle[example]
 quiet, loud = (vote - vote.mean() for vote in (picture_vote[example], digit_vote[partner]))
+reach = float(torch.cat([quiet, loud]).abs().max())
 
 
 def draw(c):
@@ -221,10 +219,9 @@ def draw(c):
     classes = np.arange(10)
     votes.bar(classes - 0.2, quiet, 0.4, label=f"picture, class {test.y[example]}")
     votes.bar(classes + 0.2, c * loud, 0.4, label=f"digit, class {test.y[partner]}")
-    reach = float(torch.cat([quiet, loud]).abs().max())
     votes.set(xticks=classes, xlabel="class", ylabel="vote (centred logit)")
-    votes.set_ylim(-reach, 1.6 * reach)
-    votes.legend(frameon=False, loc="upper left", fontsize="small")
+    votes.set_ylim(-reach, 1.7 * reach)
+    votes.legend(frameon=False, loc="upper left")
     curve.plot(volumes, matching, "o-", color="black", label="matching digits")
     curve.plot(volumes, shuffled, "s--", color="grey", label="shuffled digits")
     curve.axvline(c, color="grey", linewidth=6, alpha=0.3)
@@ -243,126 +240,128 @@ explore(
     "accuracy on matching digits falls, until they meet at CIFAR-Avg.",
 )
 
-# %%
+# %% tags=["remove-cell"]
+assert abs(cifar_rand - with_picture) < 0.001  # shuffling features is shuffling images
 assert abs(shuffled[0] - 100 * cifar_avg) < 0.1
 assert abs(shuffled[-1] - 100 * cifar_rand) < 0.1
 if as_measured:
     assert 0.38 < cifar_avg < 0.58 and matching[5] > 90 and shuffled[5] > shuffled[-1] + 5
 
 # %% [markdown]
-# **Just run.** On the left are the two votes for one pair, and the answer is the class whose two
-# bars add up highest. Of all the pictures that were right and lost, this one was the surest, so
-# the contest is unusually close. Drag the slider until the picture wins. On the right, notice that
+# **Just run.** On the left are the two votes for one unusually close contest. The answer is the class
+# whose two bars add up highest. Drag the slider until the picture wins. On the right, notice that
 # turning the digit part of the way down costs little on matching pairs. The training data hardly
 # objects to a more balanced head; it just never asks for one.
 #
-# Keep both tests in mind, because they answer different questions. **Avg** asks whether the
-# picture's weights point the right way. **Rand** asks whether the prediction rests on them. The
-# paper's Table 3 reports Avg. A user whose shortcut turns misleading will experience Rand.
+# Keep both tests in mind, because they answer different questions.
+#
+# | Test | The shortcut | It asks |
+# |---|---|---|
+# | CIFAR-Avg | goes missing | Do the picture's weights point the right way? |
+# | CIFAR-Rand | lies | Does the prediction rest on them? |
+#
+# The paper reports the first. A user whose shortcut turns misleading will experience the second.
 #
 # ## Blame the head, or the features?
 #
 # CIFAR-Avg is far from 100%. Either the picture's features are poor, or they are good and the head
-# reads them badly. A **linear probe** separates the two: freeze the towers, throw the head away,
-# and train a new one that has every reason to read the picture well.
+# reads them badly. A **linear probe** separates the two. Freeze the towers, throw the head away, and
+# train another that has every reason to read the picture well. Whatever it finds was in the features
+# all along, since a linear map can add nothing to them.
 #
-# - **E5** trains the new head on pairs with shuffled digits. The digit is useless there, so E5
-#   shows about the most that a linear head can get from E1's picture features, like chapter 1's
-#   ceiling.
-# - **E6** is its mirror image, with shuffled pictures.
-# - **E4** trains the new head on the ordinary pairs. It is the control: if E4 gained as much as E5,
-#   the gain would come from starting afresh, and not from the different data.
+# To give it that reason, we shuffle the digits in its *training* pairs, which makes them useless.
+# This **picture probe** (E5) shows about the most that a linear head can get from the picture's
+# features.
 #
-# Frozen towers need to run only once, so each of these heads trains in about a second.
+# The probe differs from the old head in two ways, though: it has different data, and it starts
+# afresh. So we also train a **new head** (E4) on the ordinary pairs, as a control. Each takes about a
+# second.
 
 # %% tags=["nbval-ignore-output"]
-probes = run_mnist_cifar(
-    chapter.scale, [chapter.seed], regimes=["E1", "E4", "E5", "E6"], device=chapter.device
-)
-probes
+regimes = ["E1", "E4", "E5"]  # the ordinary network, a new head, the picture probe
+result = run_mnist_cifar(chapter.scale, [chapter.seed], regimes=regimes, device=chapter.device)
+accuracy_table(result.to_frame(), "regime")
 
-# %%
-live = probes.to_frame().set_index("regime")
+# %% tags=["remove-cell"]
+live = result.to_frame().set_index("regime")
 if as_measured:
     assert live["cifar_avg"]["E5"] > live["cifar_avg"]["E1"] + 0.01
-    assert live["cifar_avg"]["E5"] > live["cifar_avg"]["E4"]
-    assert live["cifar_rand"]["E4"] < 0.25 and live["cifar_avg"]["E6"] < 0.2
+    assert live["cifar_avg"]["E5"] > live["cifar_avg"]["E4"] and live["cifar_rand"]["E4"] < 0.25
     assert live["cifar_rand"]["E5"] > 0.45 and live["id_accuracy"]["E5"] < 0.65
 
 # %% [markdown]
-# **Just run.** The first column is the accuracy on matching pairs, *in distribution*, and each of
-# the others is named for the half that is kept. Look at the row of E5. Its CIFAR-Rand has risen to
-# meet its CIFAR-Avg, since this head has learned to ignore the digit, and both are above what E1's
-# own head managed on Avg. That knowledge was in the features all along. A fresh start alone (E4)
-# gets less, and still follows the digit. E6, as it should, ignores the picture.
+# **Just run**, in per cent. The first column is the accuracy on matching pairs, *in distribution*.
+# Look at the probe. Its three scores are nearly the same, because it has learned to ignore the digit,
+# and they are above the ordinary network's CIFAR-Avg. That margin is knowledge that the towers had
+# and the head did not use. A fresh start alone gets less, and still follows the digit.
 #
-# E5 is a measurement and not a remedy. It needs training pairs in which the shortcut is broken, and
-# anyone who had those would not have a shortcut problem.
+# The probe is a measurement and not a remedy. It needs training pairs in which the shortcut is
+# broken, and anyone who had those would not have a shortcut problem.
 #
-# ## The full accounts
+# ## Three ways to lose the picture
 #
-# One more question remains: how good *could* the picture's features have been? **E2** trains the
-# whole network from scratch with shuffled digits, so that it has to learn the pictures. **E3** does
-# the same for the digits. Here are all six regimes at `standard` scale, in per cent, as the mean ±
-# standard deviation of five seeds. They had 45,000 training pairs, with pictures from a JPEG copy
-# of CIFAR-10. Beside them are the paper's, which come from two ResNet-18s trained for 500 epochs.
+# One question remains: how good *could* the picture's features have been? To find out, train the
+# whole network from scratch on shuffled digits, so that it has to learn the pictures. Here is that
+# **pictures-only network** (E2) beside the others. Our figures are the mean ± standard deviation of
+# five seeds, with all 45,000 training pairs. The paper's come from two ResNet-18s trained for 500
+# epochs.
 
 # %%
-rows, printed = recorded("mnist-cifar"), published("mnist-cifar")
-beside_paper(rows, printed, ["E1", "E2", "E3", "E4", "E5", "E6"])
+rows, paper = recorded("mnist-cifar"), published("mnist-cifar")
+beside_paper(rows, paper, ["E2", "E5", "E4", "E1"])
 
 # %% [markdown]
-# **Recorded** and **Published**. Our small towers are weaker, as E2 shows, but the pattern is the
-# same: on CIFAR-Avg, E2 is above E5, and E5 is above E1. Let us walk down those steps, and then one
-# more, from E1's CIFAR-Avg to its CIFAR-Rand.
+# **Recorded** and **Published**, in per cent. Our small towers are weaker, but CIFAR-Avg goes down
+# the same staircase in both. Let us measure its steps, and then one more, from the ordinary network's
+# CIFAR-Avg down to its CIFAR-Rand.
 
 # %%
 ours = 100 * rows.groupby("regime")[["cifar_avg", "cifar_rand"]].mean()
-avg, paper = ours["cifar_avg"], printed.set_index("regime")["cifar_avg"]
-ledger = pd.DataFrame(
+avg, theirs = ours["cifar_avg"], paper.set_index("regime")["cifar_avg"]
+steps = pd.DataFrame(
     {
         "Recorded": [avg.E2 - avg.E5, avg.E5 - avg.E1, avg.E1 - ours["cifar_rand"].E1],
-        "Published": [paper.E2 - paper.E5, paper.E5 - paper.E1, np.nan],
+        "Published": [theirs.E2 - theirs.E5, theirs.E5 - theirs.E1, np.nan],
     },
-    index=[
-        "never learned: E2 − E5",
-        "learned, but misread by the head: E5 − E1",
-        "read correctly, but outvoted: E1's Avg − Rand",
-    ],
+    index=["never learned", "learned, but misread", "read correctly, but outvoted"],
 )
-assert ledger["Recorded"].idxmax() == ledger.index[2] and 5 < ledger.iloc[1, 0] < 6
-assert round(ledger.iloc[1, 1]) == 13 and ledger.iloc[0, 0] > 2 * ledger.iloc[1, 0]
-ledger.round(1).astype(object).fillna("not reported")
+steps.round(1).astype(object).fillna("not reported")
+
+# %% tags=["remove-cell"]
+assert steps["Recorded"].idxmax() == steps.index[2] and 5 < steps.iloc[1, 0] < 6
+assert round(steps.iloc[1, 1]) == 13 and steps.iloc[0, 0] > 2 * steps.iloc[1, 0]
+assert all(s[["E2", "E5", "E4", "E1"]].is_monotonic_decreasing for s in (avg, theirs))
 
 # %% [markdown]
-# **Recorded** and **Published**. Simplicity bias takes its toll three times, in points of accuracy
-# on the pictures.
+# **Recorded** and **Published**, in points of accuracy. Simplicity bias takes its toll three times.
 #
-# Some of the picture is **never learned**. Once the digit gets the label right, the loss is nearly
-# zero, and so is the gradient that would have improved the picture tower. Some is **learned but
-# misread**: the features hold it, and the head's weights on them are poor, for the same reason. The
-# largest part is read correctly and **outvoted**.
+# - Some of the picture is **never learned**: the step from the pictures-only network to the probe.
+#   Once the digit gets the label right, the loss is nearly zero, and so is the gradient that would
+#   have improved the picture tower.
+# - Some is **learned but misread**: the step from the probe to the ordinary network. The features
+#   hold it, and the head's weights on them are poor, for the same reason.
+# - The largest part is read correctly and **outvoted**.
 #
-# The paper's two remedies aim at the first two rows. FRR-L trains a new head on frozen features, so
-# on Avg it can hope only for the second row ([chapter 6](06_repairing_the_head.ipynb)). FRR-FLFT
-# trains the towers again, and goes after the first ([chapter 7](07_refining_the_features.ipynb)).
-# What happens to the third is the subject of [chapter 8](08_when_frr_fails.ipynb).
+# Each loss has its chapter. A better head can hope to win back what is misread
+# ([chapter 6](06_repairing_the_head.ipynb)). What was never learned needs better towers
+# ([chapter 7](07_refining_the_features.ipynb)). The third is the hardest, and waits for
+# [chapter 8](08_when_frr_fails.ipynb).
 #
-# The paper makes three claims about these regimes, which we number M1 to M3. The differences are
-# in points of CIFAR-Avg, paired by seed, with their 95% intervals in brackets. "Changes little"
-# means by less than two points.
+# The paper makes three claims about these regimes, and here is how they fare on our five seeds.
 
 # %%
 judged = verdicts(["M1", "M2", "M3"])
-assert (judged["verdict"] == "holds").all()
 Markdown(bullets(judged))
 
+# %% tags=["remove-cell"]
+assert (judged["verdict"] == "holds").all() and round(avg.E4 - avg.E1) == 1
+
 # %% [markdown]
-# **Recorded.** All three hold. But notice how little room we have for a new head. The paper's probe
-# finds 13 points that its head misreads, and ours fewer than 6. That will matter in the next
-# chapter.
+# **Recorded.** All three hold: a new head gains only about a point. But notice how little room there
+# is for a cleverer one. The paper's probe finds 13 points that its head misreads, and ours fewer
+# than 6. That will matter in the next chapter.
 #
-# ## Where the story stops
+# ## Is it copies again?
 #
 # Is the digit winning *because it has been copied*, as [chapter 2](02_margins.ipynb) would have it?
 # We gave both towers 128 features, so the digit can't have more of them. But it could fill its 128
@@ -370,7 +369,8 @@ Markdown(bullets(judged))
 #
 # Ten classes have no order, so it measures a feature's correlation with the class by the
 # **correlation ratio** $\eta$. Its square is the share of the feature's variance that lies between
-# the class means, and not within the classes.
+# the class means, and not within the classes. A feature with $\eta = 1$ depends on the class and on
+# nothing else.
 
 # %% tags=["nbval-ignore-output"]
 towers = {}
@@ -384,29 +384,29 @@ for name, f in (("picture", f_pic), ("digit", f_dig)):
 towers = pd.DataFrame.from_dict(towers, orient="index")
 towers.round(2)
 
-# %%
+# %% tags=["remove-cell"]
 if as_measured:
     assert (towers["groups of near-copies"] > 100).all()
     assert (towers["effective rank"] < 40).all()
     assert towers["mean η"]["digit"] > towers["mean η"]["picture"] + 0.15
 
 # %% [markdown]
-# **Just run.** With the real data, hardly any two features are near-copies: there are almost as
-# many groups as features. Both towers are redundant in a looser sense, with an effective rank far
-# below 128. What sets the digit's features apart is that each follows the class much more closely.
-# The digit's features are *cleaner*, and a head is right to trust clean features more. Literal
-# copying is one road to a lopsided head, and this looks like another.
+# **Just run.** Hardly any two features are near-copies: there are almost as many groups as features.
+# Both towers are redundant in a looser sense, with an effective rank far below 128. What sets the
+# digit's features apart is that each follows the class much more closely. They are *cleaner*, and a
+# head is right to trust clean features more. Literal copying is one road to a lopsided head, and
+# this looks like another.
 #
 # ## Summary
 #
-# - Given two sufficient features, ERM's prediction rests on the simple one.
-# - The hard one is partly learned all the same. Averaging the simple one away reveals it (Avg);
-#   contradicting it does not (Rand).
-# - A probe on frozen features (E5) splits the damage into what the head misreads and what the
-#   features lack. Most of what Avg loses was never learned.
+# - Given two sufficient features, an ordinary network's prediction rests on the simple one.
+# - The hard one is partly learned all the same. Averaging the simple one away reveals it (CIFAR-Avg);
+#   contradicting it does not (CIFAR-Rand).
+# - A probe on frozen features splits the damage into what the head misreads and what the features
+#   lack. On our towers the second is much the larger.
 #
-# [Chapter 6](06_repairing_the_head.ipynb) asks whether a new head can recover the rest, without
-# being shown a single shuffled digit.
+# [Chapter 6](06_repairing_the_head.ipynb) asks whether a new head can recover what is misread,
+# without being shown a single shuffled digit.
 #
 # ## Exercises
 #
@@ -420,7 +420,7 @@ if as_measured:
 #
 # An arg max ignores a positive factor, so Avg doesn't change at all. Rand falls to chance. A head
 # can have a fine Avg score and yet pay the picture no attention in practice. (This head has no
-# constant term, so its Avg is not quite E1's: see exercise 4.)
+# constant term, so its Avg is not quite the ordinary network's: see exercise 4.)
 #
 # </details>
 
@@ -429,11 +429,16 @@ centred = (f_pic - f_pic.mean(dim=0)) @ W_pic
 for c in (1, 0.01, 0.0001):
     alone, opposed = c * centred, c * centred + digit_vote[shuffle]
     print(f"c = {c:<6}: Avg {accuracy(alone):.1%}, Rand {accuracy(opposed):.1%}")
-    assert abs(accuracy(alone) - accuracy(centred)) < 0.001
+
+# %% tags=["remove-cell"]
+assert abs(accuracy(alone) - accuracy(centred)) < 0.001
+if as_measured:
+    assert accuracy(opposed) < 0.13
 
 # %% [markdown]
 # **2. Your own probe.** Fit scikit-learn's `LogisticRegression` to the picture's features alone,
-# using the ordinary training pairs. Why needn't you shuffle any digits? Compare it with E5.
+# using the ordinary training pairs. Why needn't you shuffle any digits? Compare it with the picture
+# probe above.
 #
 # ```python
 # def picture_probe(f_train, y_train, f_test, y_test):
@@ -465,9 +470,13 @@ check("5.2", picture_probe)
 
 train = tree.data["train"]
 by_sklearn = picture_probe(extract_features(model, train.x), train.y, features, test.y)
-print(f"scikit-learn {by_sklearn:.1%}, E5 {live['cifar_avg']['E5']:.1%}")
+by_shuffling = result.to_frame()["cifar_avg"].iloc[-1]
+print(f"Without the digit {by_sklearn:.1%}, and with shuffled digits {by_shuffling:.1%}")
+
+# %% tags=["remove-cell"]
+assert by_shuffling == live["cifar_avg"]["E5"]
 if as_measured:
-    assert abs(by_sklearn - live["cifar_avg"]["E5"]) < 0.03
+    assert abs(by_sklearn - by_shuffling) < 0.03
 
 # %% [markdown]
 # **3. Does the picture ever help?** Among the matching test pairs, count those that the picture
@@ -506,6 +515,8 @@ check("5.3", rescued_and_spoiled)
 
 rescued, spoiled = rescued_and_spoiled(features, model.head.weight.T, b, test.y)
 print(f"Of {len(test):,} pairs the picture rescues {rescued} and spoils {spoiled}.")
+
+# %% tags=["remove-cell"]
 if as_measured:
     assert 2 * spoiled < rescued < 0.05 * len(test)
 
@@ -513,7 +524,8 @@ if as_measured:
 # **4. A small research question: is the offset innocent?** CIFAR-Avg leaves a constant in the
 # logits, the *offset* $W^\top \bar f + b$, and it may favour some classes. Take it out, so that
 # only $W_\text{pic}^\top (f_\text{pic} - \bar f_\text{pic})$ remains. How much of the gap between
-# E1 and E5 closes? What would you conclude about a method that improves Avg by about that much?
+# the ordinary network and the probe closes? What would you conclude about a method that improves Avg
+# by about that much?
 #
 # ```python
 # def centred_vote(f, W):
@@ -543,10 +555,10 @@ def centred_vote(f, W):
 
 check("5.4", centred_vote)
 
-print(f"Just run: E1 {cifar_avg:.1%} and E5 {live['cifar_avg']['E5']:.1%}.")
 vote = centred_vote(features, model.head.weight.T)
-print(f"E1 without the offset: {accuracy(vote):.1%}.")
+print(f"With the offset {cifar_avg:.1%}, and without it {accuracy(vote):.1%}.")
 
+# %% tags=["remove-cell"]
 e1 = recorded("mnist-cifar-rivals").query("method == 'E1'")
 closed = 100 * (e1["cifar_avg_no_offset"] - e1["cifar_avg"]).mean()
 assert (round(closed, 1), round(avg.E5 - avg.E1, 1)) == (1.6, 5.6)

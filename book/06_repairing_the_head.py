@@ -4,16 +4,16 @@
 # **Can a new head use what the old one ignored?**
 #
 # [Chapter 5](05_learned_but_unused.ipynb) found that a network's picture features hold more than
-# its head gets out of them. The probe that showed this, E5, had an unfair advantage: it trained on
+# its head gets out of them. But the probe that showed this had an unfair advantage: it trained on
 # pairs with shuffled digits. Here we try to do the same with the ordinary pairs alone, using the
-# penalty of [chapter 3](03_reconstruction.ipynb). It works much less well for us than it did in
-# the paper, and finding out why will teach us more than a success would have.
+# penalty of [chapter 3](03_reconstruction.ipynb). It works less well for us than it did in the
+# paper, and finding out why will teach us more than a success would have.
 #
 # By the end you will be able to:
 #
-# - train a head with FRR, and judge it against a control that had the same chances;
-# - measure beforehand how much it could gain;
-# - tell a head that reads a feature better from one that only scores better.
+# - write FRR-L in plain PyTorch, and judge it against a control;
+# - tell a head that reads a feature better from one that only scores better;
+# - measure beforehand how much it could gain.
 #
 # The chapter runs in about a minute on a laptop, and faster after chapter 5, whose network it
 # reuses. It follows Appendix D of [the paper](bibliography.md).
@@ -64,6 +64,7 @@ import pandas as pd
 import torch
 from IPython.display import Markdown, display
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from torch import nn
 from torch.nn.functional import cross_entropy
 
 import frrkit
@@ -71,305 +72,260 @@ from frrkit.claims import published, recorded, verdicts
 from frrkit.claims.records import Records
 from frrkit.exercises import check
 from frrkit.experiments.mnist_cifar import HeadBench, Tree
-from frrkit.experiments.studies.condition import MARGIN
 from frrkit.methods import Rescaling
 from frrkit.reporting import explore, show
-from frrkit.reporting.accuracy import plot_accuracies
-from frrkit.reporting.campaign import describe_size, plot_curves
-from frrkit.reporting.heads import accuracy_table, plot_headroom
-from frrkit.reporting.paired import paired_differences
-from frrkit.reporting.regimes import beside_paper
+from frrkit.reporting.campaign import resnet_results
+from frrkit.reporting.heads import plot_headroom, score_table
+from frrkit.reporting.names import named
+from frrkit.reporting.regimes import plot_beside_paper
 from frrkit.reporting.scorecard import bullets
 from frrkit.reporting.style import new_figure
 
 # %% [markdown]
-# ## Three new heads
+# ## What the logits forget
 #
-# We freeze the towers of E1, the ordinary network. From now on an example is just its 256 features
-# $f$, the picture's 128 and then the digit's, and a head is a linear map $o = W^\top f + b$. The
-# paper trains three new heads on the ordinary pairs.
+# We take chapter 5's **ordinary network** (E1), and freeze its towers. Frozen towers need to run only
+# once, so a `HeadBench` runs them and keeps the results. From here on an example is just its 256
+# features $f$, the picture's 128 and then the digit's, and a head is a linear map $o = W^\top f + b$
+# to ten logits.
 #
-# | Regime | Loss | The idea |
-# |---|---|---|
-# | E4 | cross-entropy | The control: perhaps any fresh start helps |
-# | E7 | cross-entropy $+\ \lambda \lVert W^\top W - I \rVert_F$ | Make the ten weight vectors orthonormal, so that none is wasted |
-# | E8 | cross-entropy $+\ \lambda \lVert f - T(o) \rVert$ | Make the logits remember the features |
-#
-# E8 is **FRR-L**, the second of [chapter 4](04_replication.ipynb)'s three stages. Its decoder $T$
-# is a second linear map, from 10 logits back to 256 features, which trains along with the head. The
-# hope is that logits which ignore the picture cannot rebuild its features, and are charged for it.
-# E7 also asks for a head that loses little, but its *full-rank* penalty looks only at the weights
-# ($\lVert \cdot \rVert_F$ is the root of the summed squares). It tests whether a penalty has to see
-# the features.
-#
-# A `HeadBench` runs the towers once and keeps their features. Every head that it trains gets the
-# same starting weights, batches and number of steps.
+# Now play chapter 3's game. I show you the ten logits, and you guess the 256 features, with the best
+# linear decoder that least squares can find. How much of each feature do you get back?
 
 # %% tags=["nbval-ignore-output"]
 bench = HeadBench(Tree(chapter.scale, chapter.seed), device=chapter.device)
-as_measured = chapter.is_default and not bench.features.stand_in
 train, val, test = (bench.features[split] for split in ("train", "val", "test"))
+old_head = bench.base.model().head.requires_grad_(False)
 
-frr_l = frrkit.run(bench.stage("E8"), device=chapter.device)
-head = frr_l.model().head.requires_grad_(False)
-T = frr_l.method_state()["frr.decoder.weight"]
+f, o = train.x.double(), old_head(train.x).double()
+rebuilt = o @ torch.linalg.lstsq(o, f).solution
+of_picture, of_digit = (100 - 100 * (f - rebuilt).var(dim=0) / f.var(dim=0)).chunk(2)
 
-f, y = train.x[:256], train.y[:256]
-o = head(f)
-R = f - o @ T.T  # what the logits fail to remember
-penalty = R.abs().amax(dim=1).mean()  # each example's worst feature: the norm "l1_inf"
-print(f"cross-entropy {cross_entropy(o, y):.3f}, penalty {penalty:.3f}")
-
-library = frrkit.FRR(n_features=f.shape[1], n_logits=10, norm="l1_inf")
-library.decoder.weight.data = T
-assert torch.isclose(penalty, library(f, o))
-
-# %% [markdown]
-# **Just run.** The digits have all but silenced the cross-entropy, while the penalty stays large:
-# ten numbers cannot hold 256. So even with a small $\lambda$, the penalty has a say.
-#
-# Now the contest. Recall that **CIFAR-Avg** is the accuracy when the digit's features are replaced
-# by their mean, and **CIFAR-Rand** the accuracy when the digits are shuffled.
-
-# %% tags=["nbval-ignore-output"]
-heads = {
-    "E1": bench.base.model().head,
-    "E4": bench.fit("E4"),
-    "E7": bench.fit("E7"),
-    "E8": head,
-    "E5": bench.fit("E5", balanced=True),
-}
-live = pd.DataFrame([{"regime": k, **bench.measure(h, "test")} for k, h in heads.items()])
-accuracy_table(live, "regime")
-
-# %%
-if as_measured:
-    score = live.set_index("regime")["cifar_avg"]
-    assert abs(score["E8"] - score["E4"]) < 0.04 and score["E5"] > score["E8"]
-
-# %% [markdown]
-# **Just run.** With the real data, E8 lands near its control and short of E5. (The offline stand-in
-# will give other numbers.)
-#
-# One seed cannot settle a difference so small, so here are five, at `standard` scale, on a JPEG
-# copy of CIFAR-10. E4, E7 and E8 each had 24 trials of their settings on a separate seed. The
-# winner was the trial with the best CIFAR-Avg on validation data, and it was then frozen. For E7
-# that was the weakest penalty on offer.
-
-# %%
-rows = recorded("mnist-cifar-rivals").query("method in ['E1', 'E4', 'E7', 'E8', 'E5']")
-paper = published("mnist-cifar").set_index("regime")["cifar_avg"]
-printed = {name: {"cifar_avg": value / 100} for name, value in paper.items()}
+figure, axes = new_figure(6, 3.2)
+axes.plot(of_digit.sort(descending=True).values, "--", label="the digit's")
+axes.plot(of_picture.sort(descending=True).values, label="the picture's")
+axes.set(xlabel="features, sorted", ylabel="variance rebuilt from the logits (%)", ylim=(0, 100))
+axes.legend(frameon=False, loc="lower left")
 show(
-    plot_accuracies(rows, measures=["cifar_avg"], published=printed),
-    alt="CIFAR-Avg of five regimes. Our E4, E7 and E8 lie together at 51 to 52%, and E5 "
-    "at 56%. The paper's E4 and E7 are near 53%, its E8 at 59% and its E5 at 65%.",
+    figure,
+    alt="The share of each feature's variance that the logits can rebuild. The digit's curve "
+    "lies well above the picture's.",
 )
 
-# %%
-gains = paired_differences(rows, "method", "E4", "cifar_avg")
-assert 0 < gains["mean"]["E8"] < 1 and gains["low"]["E8"] < 0 < gains["high"]["E8"] < 2
-assert 4 < gains["mean"]["E5"] < 5.5 and abs(gains["mean"]["E7"]) < 0.5
-assert round(paper["E8"] - paper["E4"], 1) == 6.4
-assert round(paper["E5"] - paper["E4"], 1) == 12.4
-assert -gains["mean"]["E1"] > gains["mean"]["E8"]
-gains.round(1)
+# %% tags=["remove-cell"]
+as_measured = chapter.is_default and not bench.features.stand_in
+if as_measured:
+    assert of_digit.nanmean() > of_picture.nanmean() + 10
 
 # %% [markdown]
-# **Recorded** (dots and table) and **Published** (crosses). The table gives each regime's gain on
-# E4 in points, with a 95% interval of differences paired by seed. In the paper FRR-L gains 6.4
-# points, of the 12.4 that E5 shows to be there. For us less than half as much is there, and FRR-L
-# gains under one point, with an interval that includes zero.
+# **Just run.** The logits remember the digit much better than the picture. That suggests a remedy:
+# charge a head for what its logits forget. A head that ignores the picture should run up a large
+# bill, and nobody has to tell it which features are the picture's.
 #
-# Notice how much the control matters. Had we compared E8 with E1, we would have reported a gain
-# more than twice as large, most of it earned by a fresh start and a tuned learning rate. Here are
-# the recorded verdicts on the paper's two claims. A gain has to exceed one point to count. Since
-# the search all but switched E7's penalty off, *E7-enforced* has one a thousand times as strong.
+# So we throw the old head away, and train a new one together with a **decoder** $T$, a second linear
+# map from the 10 logits back to the 256 features. They minimise
+#
+# $$\text{cross-entropy}(o, y) \;+\; \lambda \, \operatorname{mean}_i \, \max_j \,
+# \lvert f_{ij} - T(o_i)_j \rvert .$$
+#
+# The second term finds each example $i$'s worst-rebuilt feature $j$, and averages over the batch. It
+# is the norm `l1_inf`, one of those that copies cannot sway. This **new head with FRR** (E8) is what
+# the paper calls FRR-L, for *linear*.
+#
+# ## Build FRR-L
+#
+# The loss is the formula, line for line.
+
+
+# %%
+def frr_l_loss(head, decoder, f, y, strength):
+    o = head(f)
+    R = f - decoder(o)  # what the logits fail to remember
+    return cross_entropy(o, y) + strength * R.abs().amax(dim=1).mean()
+
+
+# %% [markdown]
+# The loop is the one that you know, with a single novelty: the optimiser gets two modules. The
+# decoder learns to make the best of the logits. The head learns to classify, and, since the
+# penalty's gradient flows back through the decoder, to make logits that are worth decoding.
+
+
+# %%
+def train_head(f, y, strength, epochs=5, lr=0.01):
+    torch.manual_seed(chapter.seed)  # the same start and batches for every strength
+    head = nn.Linear(f.shape[1], 10)
+    decoder = nn.Linear(10, f.shape[1], bias=False)
+    batches = [b for _ in range(epochs) for b in torch.randperm(len(f)).split(256)]
+    optimiser = torch.optim.Adam([*head.parameters(), *decoder.parameters()], lr)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, len(batches))
+
+    for chosen in batches:
+        loss = frr_l_loss(head, decoder, f[chosen], y[chosen], strength)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        schedule.step()
+    return head.requires_grad_(False), decoder.requires_grad_(False)
+
+
+# %% [markdown]
+# That is the whole method. Once training is over the decoder has done its job, and only the head is
+# needed to predict.
+#
+# With $\lambda = 0$ the same function trains a plain **new head** (E4). This is our **control**. It
+# has the same start, batches and steps, so any difference between the two is the penalty's doing.
+#
+# Recall the two tests. **CIFAR-Avg** is the accuracy when the digit's features are replaced by their
+# mean, and **CIFAR-Rand** the accuracy when the digits are shuffled.
+
+# %% tags=["nbval-ignore-output"]
+control, _ = train_head(train.x, train.y, strength=0)
+head, decoder = train_head(train.x, train.y, strength=0.03)
+
+heads = {"ordinary network": old_head, "new head": control, "new head with FRR": head}
+scores = {name: bench.measure(h, "test") for name, h in heads.items()}
+score_table(scores)
+
+# %% [markdown]
+# **Just run**, in per cent. All three are excellent on matching pairs, and all three follow the digit
+# when it lies. On CIFAR-Avg, FRR-L lands close to its control.
+#
+# That is not what we hoped for, so have we made a mistake? Let us ask the library. Its `frrkit.FRR` should
+# give exactly our loss. And `bench.fit` trains any regime's head, from a random start of its own, so
+# it should end near ours.
+
+# %% tags=["nbval-ignore-output"]
+library = frrkit.FRR(n_features=train.x.shape[1], n_logits=10, norm="l1_inf")
+library.decoder.weight.data = decoder.weight
+
+f, y = train.x[:256], train.y[:256]
+its_loss = cross_entropy(head(f), y) + 0.03 * library(f, head(f))
+assert torch.isclose(frr_l_loss(head, decoder, f, y, strength=0.03), its_loss)
+
+its_scores = bench.measure(bench.fit("E8"), "test")
+score_table({"our FRR-L": scores["new head with FRR"], "the library's": its_scores})
+
+# %% tags=["remove-cell"]
+if as_measured:
+    ours = scores["new head with FRR"]
+    assert abs(ours["cifar_avg"] - scores["new head"]["cifar_avg"]) < 0.04
+    assert all(abs(ours[measure] - its_scores[measure]) < 0.04 for measure in ours)
+    assert all(s["id_accuracy"] > 0.97 and s["cifar_rand"] < 0.25 for s in scores.values())
+
+# %% [markdown]
+# **Just run.** The code is right. Perhaps the seed was unlucky.
+#
+# ## Five seeds, and a ceiling
+#
+# Here are five seeds with all the data, and two more heads for comparison.
+#
+# - The **picture probe** (E5) trains on shuffled digits, and shows about the most that any head can
+#   read from these towers.
+# - The **new head of full rank** (E7) is the paper's test of whether a penalty has to look at the
+#   features. It is charged $\lVert W^\top W - I \rVert_F$, the root of the summed squares, which
+#   asks only that its ten weight vectors be orthonormal.
+
+# %%
+rows, paper = recorded("mnist-cifar"), published("mnist-cifar")
+show(
+    plot_beside_paper(rows, paper, ["E1", "E4", "E7", "E8", "E5"]),
+    alt="CIFAR-Avg of five heads. Our three new heads lie together at 51 to 52%, and the probe "
+    "at 56%. In the paper the new head with FRR stands out at 59%, and the probe is at 65%.",
+)
+
+# %% tags=["remove-cell"]
+from frrkit.reporting.paired import paired_differences
+
+gains = paired_differences(rows, "regime", "E4", "cifar_avg")
+theirs = paper.set_index("regime")["cifar_avg"]
+assert gains.loc["E8", ["mean", "low", "high"]].round(1).tolist() == [0.7, -0.2, 1.5]
+assert round(gains["mean"]["E5"], 1) == 4.6 and abs(gains["mean"]["E7"]) < 0.5
+assert (round(theirs.E8 - theirs.E4, 1), round(theirs.E5 - theirs.E4, 1)) == (6.4, 12.4)
+assert -gains["mean"]["E1"] > gains["mean"]["E8"] and gains["high"]["E7-enforced"] < 0
+
+# %% [markdown]
+# **Recorded** (dots) and **Published** (crosses). In the paper, FRR-L gains 6.4 points on its
+# control. For us it gains 0.7. Subtracting seed by seed gives a 95% interval from −0.2 to 1.5, so
+# even that could be chance. Notice how much the control matters: against the ordinary network we
+# would have reported more than twice the gain, most of it earned by starting afresh.
+#
+# Does this refute the paper? Look at the last row. The paper's probe is 12.4 points above its
+# control, and ours only 4.6. Our towers do not hold 6.4 points for any head to find. We call that a
+# **ceiling**: the experiment has no room for the effect, and more seeds would not make any.
 
 # %%
 judged = verdicts(["M4", "M5"])
-assert judged["verdict"].tolist() == ["holds", "inconclusive"] and judged["why"][1] == "ceiling"
 Markdown(bullets(judged))
 
-# %% [markdown]
-# M5 has not been tested. E5 trains on shuffled digits, so it is about the most that any head can
-# read from these towers, and it is only 4.6 points above the control. A gain of 6.4 has no room to
-# appear. We call that a **ceiling**, and more seeds would not lift it. Larger towers might.
-#
-# ## Is our network too small?
-#
-# The paper's towers are ResNet-18s trained for 500 epochs. Ours have two or three convolutions and
-# train for four epochs. Perhaps better towers would leave more for a head to find. We cannot afford
-# the paper's, but we can take a step towards them: twice the convolutions, trained twice as long,
-# with E4 and E8 tuned afresh on each seed's validation data, six trials each.
+# %% tags=["remove-cell"]
+assert judged["verdict"].tolist() == ["holds", "inconclusive"] and judged["why"][1] == "ceiling"
 
-# %%
 deep = recorded("mnist-cifar-deep")
 by_seed = 100 * deep.pivot(index="seed", columns="regime", values="cifar_avg")
-by_seed = by_seed[["E1", "E4", "E8", "E5"]]
-
-assert ((by_seed["E8"] - by_seed["E4"]).abs() < 1).all()
+assert len(by_seed) == 2 and ((by_seed["E8"] - by_seed["E4"]).abs() < 1).all()
 assert (by_seed["E5"] - by_seed["E4"]).mean() < gains["mean"]["E5"]
-deeper, usual = deep.query("regime == 'E1'"), rows.query("method == 'E1'")
+deeper, usual = deep.query("regime == 'E1'"), rows.query("regime == 'E1'")
 assert deeper["mnist_avg"].min() > usual["mnist_avg"].max()
-by_seed.round(1)
 
 # %% [markdown]
-# **Recorded**, CIFAR-Avg in per cent, for two seeds only. FRR-L is within a point of its control
-# again, and the room between E4 and E5 has not grown. What did improve is the *digit* tower, whose
-# score the table leaves out. That fits chapter 5's account: the picture tower learns only while the
-# digit still makes mistakes, so more capacity and more time do little for it. A modest step does
-# not close the gap to the paper.
+# <details>
+# <summary>Fine print: how the heads were tuned</summary>
 #
-# Would the paper's own ResNets? [`make gpu-campaign`](../docs/mnist-cifar.md#the-gpu-campaign) asks
-# that of a GPU, and the next cell shows its answer once one has been recorded.
+# Each of the three new heads had 24 draws of its settings, on a separate seed. The draw with the best
+# CIFAR-Avg on validation data was then frozen. For the head of full rank that was the weakest penalty
+# on offer, so we also ran one a thousand times as strong, which did a little worse than the control. A
+# gain must exceed one point to count. The pictures come from a JPEG copy of CIFAR-10.
+# [The manual](../docs/mnist-cifar.md#how-the-hyperparameters-were-chosen) has the rest.
+#
+# </details>
+#
+# Would larger towers lift the ceiling? The paper's are ResNet-18s trained for 500 epochs, and ours
+# have two or three convolutions and train for four. We recorded a step in that direction, with twice
+# the convolutions and twice the epochs. On both of its seeds FRR-L stayed within a point of its control,
+# and the room did not grow. It was the *digit* tower that improved. The full-sized test is
+# [a job for a GPU](../docs/mnist-cifar.md#the-gpu-campaign).
 
 # %%
-if "mnist-cifar-resnets" in Records():
-    resnets = Records().load("mnist-cifar-resnets")
-    display(Markdown(describe_size(resnets.provenance)))
-    display(beside_paper(resnets.rows, published("mnist-cifar"), resnets.rows["regime"].unique()))
-else:
-    print("The ResNets have not been run yet.")
-if "mnist-cifar-resnets-curves" in Records():
-    curves = plot_curves(recorded("mnist-cifar-resnets-curves"))
-    display(show(curves, alt="Near-copies, spread and FRR-L's gain, as E1 trains."))
+display(*resnet_results(Records(), paper))
 
 # %% [markdown]
 # ## Give it the disease that it cures
 #
 # FRR was designed against *copies*, and chapter 5 found hardly any in these towers. So let us put
-# some in. We give the head each digit feature four times over, as in [chapter 2](02_margins.ipynb),
-# and train both heads again. A `Rescaling` is any linear change of the features; the bench folds it
-# back into the head, so that we can measure as before.
+# some in. As in [chapter 2](02_margins.ipynb), we hand the head each digit feature four times over,
+# and train both heads again. A `Rescaling` is any linear change of the features, and its `fold` turns
+# a head on the copies back into one on the original 256, so that we can measure as before.
 
 # %% tags=["nbval-ignore-output"]
-picture, digit = torch.eye(train.x.shape[1]).chunk(2, dim=1)
+picture, digit = torch.eye(train.x.shape[1]).chunk(2, dim=1)  # f @ picture is the picture's half
 four_copies = Rescaling(torch.cat([picture, digit, digit, digit, digit], dim=1))
 
-copied = {name: bench.fit(name, four_copies).requires_grad_(False) for name in ("E4", "E8")}
-live = pd.DataFrame([{"regime": k, **bench.measure(h, "test")} for k, h in copied.items()])
-accuracy_table(live, "regime")
+copied = {}
+for name, strength in (("new head", 0), ("new head with FRR", 0.03)):
+    on_copies, _ = train_head(four_copies(train.x), train.y, strength)
+    copied[name] = four_copies.fold(on_copies).requires_grad_(False)
 
-# %%
+with_copies = {name: bench.measure(h, "test") for name, h in copied.items()}
+score_table(with_copies)
+
+# %% tags=["remove-cell"]
 cases = recorded("mnist-cifar-condition")
 means = 100 * cases.groupby(["case", "regime"])["cifar_avg"].mean()
-with_copies = means["digit copied 4 times"]
-
-assert 4 < means["as trained"]["E4"] - with_copies["E4"] < 5.5
-assert round(with_copies["E8"] - with_copies["E4"]) == 4
+repaired = means["digit copied 4 times"]
+assert 4.5 < means["as trained"]["E4"] - repaired["E4"] < 5
+assert round(repaired["E8"] - repaired["E4"]) == 4
 if as_measured:
-    assert live["cifar_avg"][1] > live["cifar_avg"][0]
-means.unstack().loc[["as trained", "digit copied 4 times"]].round(1)
+    assert with_copies["new head with FRR"]["cifar_avg"] > with_copies["new head"]["cifar_avg"]
 
 # %% [markdown]
-# The first table was **Just run**, with the settings that were tuned without copies. The second is
-# CIFAR-Avg as **Recorded**, with both heads tuned again: over three seeds the copies cost the
-# control nearly five points, and FRR-L wins four of them back. So it can help. Could we have known
-# in advance when?
-#
-# ## A prediction
-#
-# Here is a guess. A linear decoder does best when the logits carry the directions in which the
-# features vary most, and those are largely the directions between the class means. So FRR might
-# pull the head towards a very simple classifier: *pick the class whose mean is nearest*. If so, it
-# should read the picture no better than that classifier does. We therefore give that classifier the
-# picture's features alone, and define
-#
-# $$\text{headroom} = \text{accuracy of the nearest mean} - \text{the control's CIFAR-Avg}.$$
-#
-# This needs no FRR and no shuffled training data, only labels and a list of the features that you
-# suspect are neglected.
-
-# %% tags=["nbval-ignore-output"]
-f_pic = val.x @ picture
-class_means = torch.stack([f_pic[val.y == k].mean(dim=0) for k in range(10)])
-nearest = torch.cdist(f_pic, class_means).argmin(dim=1)
-by_hand = (nearest == val.y).double().mean().item()
-
-parts = {"picture": range(f_pic.shape[1])}
-report = frrkit.diagnose(val.x, head=copied["E4"], labels=val.y, parts=parts)
-found = report.parts.loc["picture"]
-
-# The library leaves each example out of its own class's mean, so it is a little stricter.
-assert by_hand - found["class_mean_accuracy"] > -0.001
-if as_measured:
-    assert by_hand - found["class_mean_accuracy"] < 0.03
-assert abs(found["head_accuracy"] - bench.measure(copied["E4"])["cifar_avg"]) < 0.001
-report.parts.round(3)
-
-# %% [markdown]
-# **Just run**, as fractions, for the control that was trained with copies. A guess becomes useful
-# when it can be wrong, so we fixed two predictions before running the test below.
-#
-# 1. **A ceiling on the gain.** FRR-L never gains more than the headroom, give or take one point.
-# 2. **A forecast.** It gains more than a point exactly when the headroom is more than a point.
-#
-# The test has twenty contests. Eighteen come from three seeds of six cases: the features as
-# trained, the digit's copied, either tower three times as loud, and either tower cut to a quarter
-# of its features. The two deeper networks are the rest. In each, E4 and E8 had equally many trials.
-
-# %%
-both = pd.concat([cases, deep.assign(case="deeper towers")]).set_index(["case", "seed"])
-control, treated = both.query("regime == 'E4'"), both.query("regime == 'E8'")
-gain = treated["cifar_avg"] - control["cifar_avg"]
-contests = 100 * pd.DataFrame({"headroom": control["headroom"], "gain": gain})
-show(
-    plot_headroom(contests.reset_index(), MARGIN),
-    alt="FRR-L's gain against the headroom in twenty contests. All lie below the "
-    "diagonal ceiling. Copied digits have a headroom of 5 to 7 and gain 4. Loud digits "
-    "have a headroom of 4 to 5, and gain nothing or lose nearly 3.",
-)
-
-# %%
-promised, helped = contests["headroom"] > MARGIN, contests["gain"] > MARGIN
-outcomes = pd.crosstab(promised.rename("headroom > 1"), helped.rename("gain > 1"))
-
-assert (contests["gain"] < contests["headroom"].clip(lower=0) + MARGIN).all()
-assert outcomes.to_numpy().tolist() == [[6, 0], [8, 6]]
-outcomes
-
-# %% [markdown]
-# **Recorded.** The first prediction, the dashed line in the figure, held in all twenty contests.
-# The forecast was right in only twelve, which is worse than always saying "no". But all its errors
-# are of one kind. Where it saw no headroom, FRR-L never helped; where it saw some, FRR-L helped in
-# six of fourteen. On this evidence headroom can rule FRR-L out, and cannot rule it in. (The
-# contests share their towers, so they are weaker evidence than twenty independent ones.)
-#
-# The worst misses are the loud digits, and chapter 3 warned of them: the penalty serves the loudest
-# feature. Copies and loudness both open several points of headroom, and FRR repairs only the first.
-# (A weaker $\lambda$ than the two that we tried would do less harm, since $\lambda = 0$ is the
-# control.)
-#
-# Headroom does account for our disappointing result. On the towers as trained, shallow or deep, a
-# tuned control is already within about a point of the class means.
+# **Just run.** Now FRR-L is ahead on CIFAR-Avg. **Recorded** over three seeds, with both heads tuned
+# again, the copies cost the control nearly five points, and FRR-L wins four of them back.
 #
 # ## What did it repair?
 #
-# A right prediction can have a wrong reason. If FRR-L pulled the head towards the class means, its
-# weights should come to resemble them (`class_mean_cosine`). And if it restored the balance of
-# chapter 3, the picture should get back the share of the squared weights that it had without copies
-# (`cifar_share`). We recorded both, and here everything is a fraction. Leave the last column for
-# later.
-
-# %%
-columns = ["cifar_avg", "class_mean_cosine", "cifar_share", "cifar_avg_no_offset"]
-anatomy = cases.groupby(["case", "regime"])[columns].mean()
-plain, repaired = anatomy.loc["as trained"], anatomy.loc["digit copied 4 times"]
-
-assert contests["headroom"][["as trained", "deeper towers"]].max() < 1.3
-assert repaired["class_mean_cosine"]["E8"] < repaired["class_mean_cosine"]["E4"]
-assert repaired["cifar_share"]["E8"] < 0.65 * plain["cifar_share"]["E4"]
-control_without_offset = repaired["cifar_avg_no_offset"]["E4"]
-assert control_without_offset > repaired["cifar_avg_no_offset"]["E8"]
-assert control_without_offset > repaired["cifar_avg"]["E8"]
-anatomy.loc[["as trained", "digit copied 4 times"]].round(3)
-
-# %% [markdown]
-# **Recorded.** Neither happened. The cosine between the weights and the class means *falls* under
-# FRR-L, so the reasoning behind our guess was wrong, and the limit that headroom sets is only an
-# observed regularity. The picture's share of the squared weights hardly recovers. Where do the four
-# points come from?
+# It is tempting to stop here, and say that FRR-L has restored the balance, as chapter 3 promised. But
+# then the picture should win more of its arguments with the digit, and CIFAR-Rand has hardly moved.
+# Where do the four points come from?
 #
 # Write out the logits that CIFAR-Avg looks at, with bars for means over the examples:
 #
@@ -384,26 +340,28 @@ anatomy.loc[["as trained", "digit copied 4 times"]].round(3)
 # control that was trained with copies.
 
 # %% tags=["nbval-ignore-output"]
-offset = copied["E4"](test.x).mean(dim=0)
-vote = (test.x - test.x.mean(dim=0)) @ picture @ (copied["E4"].weight @ picture).T
+plain = copied["new head"]
+offset = plain(test.x).mean(dim=0)
+vote = (test.x - test.x.mean(dim=0)) @ picture @ (plain.weight @ picture).T
 
 removed = [0, 0.2, 0.4, 0.6, 0.8, 1]
 answers = {share: (vote + (1 - share) * offset).argmax(dim=1) for share in removed}
 curve = [100 * (answer == test.y).double().mean().item() for answer in answers.values()]
 counts = {s: 100 * np.bincount(a, minlength=10) / len(a) for s, a in answers.items()}
+frr_l_score = 100 * with_copies["new head with FRR"]["cifar_avg"]
 
 
 def draw(share):
-    figure, (bars, line) = new_figure(7.5, 3.0, columns=2)
+    figure, (bars, line) = new_figure(7.0, 3.0, columns=2)
     bars.bar(range(10), counts[share])
     bars.axhline(10, color="black", linestyle=":")
     bars.set(xticks=range(10), xlabel="class", ylabel="share of the answers (%)")
     bars.set_ylim(0, 1.1 * max(map(max, counts.values())))
     line.plot(removed, curve, "o-", label="the control")
-    line.axhline(100 * live["cifar_avg"][1], color="black", linestyle="--", label="FRR-L")
+    line.axhline(frr_l_score, color="black", linestyle="--", label="FRR-L")
     line.axvline(share, color="grey", linewidth=6, alpha=0.3)
-    line.set(xlabel="share of the offset removed", ylabel="CIFAR-Avg (%)")
-    line.legend(frameon=False, loc="lower right")
+    line.set(xlabel="share of the offset removed", ylabel="CIFAR-Avg (%)", xlim=(-0.05, 1.05))
+    figure.legend(frameon=False, loc="outside upper right", ncols=2)
     return figure
 
 
@@ -415,32 +373,128 @@ explore(
     "more even as the offset is removed. Right, its CIFAR-Avg climbs past FRR-L's.",
 )
 
-# %%
-assert abs(curve[0] - 100 * live["cifar_avg"][0]) < 0.1
-described = bench.describe(copied["E4"], "test")
-assert abs(curve[-1] - 100 * described["cifar_avg_no_offset"]) < 0.1
+# %% tags=["remove-cell"]
+assert abs(curve[0] - 100 * with_copies["new head"]["cifar_avg"]) < 0.1
+assert abs(curve[-1] - 100 * bench.describe(plain, "test")["cifar_avg_no_offset"]) < 0.1
 if as_measured:
     assert curve[-1] > curve[0] + 1 and counts[1].std() < counts[0].std()
+    assert (
+        abs(with_copies["new head with FRR"]["cifar_rand"] - with_copies["new head"]["cifar_rand"])
+        < 0.03
+    )
 
 # %% [markdown]
 # **Just run.** Each class is a tenth of the data, yet the control has favourites. As the offset
-# goes, its answers even out and its score climbs, though not one weight has changed.
+# goes, its answers even out and its score climbs, though not one weight has changed. So let us
+# compare the recorded heads again, with and without their offsets.
+
+# %%
+cases = recorded("mnist-cifar-condition")
+columns = {
+    "cifar_avg": "CIFAR-Avg",
+    "cifar_avg_no_offset": "without the offset",
+    "cifar_share": "picture's share of the squared weights",
+}
+anatomy = 100 * cases.groupby(["case", "regime"])[list(columns)].mean().rename_axis([None, None])
+anatomy.loc[["as trained", "digit copied 4 times"]].rename(index=named, columns=columns).round(1)
+
+# %% tags=["remove-cell"]
+as_trained, repaired = anatomy.loc["as trained"], anatomy.loc["digit copied 4 times"]
+assert repaired["cifar_share"]["E8"] < 0.65 * as_trained["cifar_share"]["E4"]
+assert repaired["cifar_avg_no_offset"]["E4"] > repaired["cifar_avg_no_offset"]["E8"]
+assert repaired["cifar_avg_no_offset"]["E4"] > repaired["cifar_avg"]["E8"]
+
+# %% [markdown]
+# **Recorded**, in per cent. Read the last two rows. Without the offset, the control beats FRR-L. And
+# the picture's share of the weights, which the copies nearly halved, has hardly recovered. So in
+# the case where FRR-L helps us most, **its whole gain lies in the offset**. It does not read the
+# picture any better. We cannot say whether the same is true of the paper's 6.4 points, but it is the
+# first thing that we would check.
 #
-# Now look back at the last column of the recorded table, which is CIFAR-Avg without the offset.
-# There the control beats FRR-L. So in the case where FRR-L helps us most, **its whole gain lies in
-# the offset**. It does not read the picture any better. We cannot say whether the same is true of
-# the paper's 6.4 points, but it is the first thing that we would check.
+# ## Can we tell in advance?
+#
+# It would be useful to know, before trying it, whether FRR-L is worth the trouble. Here is a cheap
+# yardstick. Classify the picture's features by the simplest rule there is, *pick the class whose
+# mean is nearest*, and see how far the control falls short of that:
+#
+# $$\text{headroom} = \text{accuracy of the nearest mean} - \text{the control's CIFAR-Avg}.$$
+#
+# This needs no shuffled data, only labels and a list of the features that you suspect are neglected.
+# `frrkit.diagnose` computes it.
+
+# %% tags=["nbval-ignore-output"]
+parts = {"picture": range(picture.shape[1])}
+for name, h in (("as trained", control), ("with copies", plain)):
+    report = frrkit.diagnose(val.x, head=h, labels=val.y, parts=parts)
+    print(f"Headroom {name}: {100 * report.parts['headroom']['picture']:.1f} points")
+
+# %% tags=["remove-cell"]
+found = report.parts.loc["picture"]
+assert abs(found["head_accuracy"] - bench.measure(plain)["cifar_avg"]) < 0.001
+if as_measured:
+    as_before = frrkit.diagnose(val.x, head=control, labels=val.y, parts=parts).parts
+    assert found["headroom"] > as_before["headroom"]["picture"] + 0.01
+
+# %% [markdown]
+# **Just run.** The copies have opened up room. Is that a good guide?
+#
+# We made two predictions before testing them: that FRR-L never gains more than the
+# headroom plus a point, and that it gains over a point whenever the headroom does. Then we held
+# twenty contests between FRR-L and an equally tuned control, with the features copied, made louder,
+# cut down or taken from deeper towers.
+
+# %%
+deep = recorded("mnist-cifar-deep").assign(case="deeper towers")
+both = pd.concat([cases, deep]).set_index(["case", "seed"])
+without, with_frr = both.query("regime == 'E4'"), both.query("regime == 'E8'")
+gain = with_frr["cifar_avg"] - without["cifar_avg"]
+contests = 100 * pd.DataFrame({"headroom": without["headroom"], "gain": gain})
+show(
+    plot_headroom(contests.reset_index(), margin=1),
+    alt="FRR-L's gain against the headroom in twenty contests. All lie below the "
+    "predicted limit. Copied digits have a headroom of 5 to 7 and gain 4. Loud digits "
+    "have a headroom of 4 to 5, and gain nothing or lose nearly 3.",
+)
+
+# %% tags=["remove-cell"]
+from frrkit.experiments.studies.condition import MARGIN
+
+outcomes = pd.crosstab(contests["headroom"] > MARGIN, contests["gain"] > MARGIN)
+assert MARGIN == 1 and outcomes.to_numpy().tolist() == [[6, 0], [8, 6]]
+assert (contests["gain"] < contests["headroom"].clip(lower=0) + MARGIN).all()
+assert contests["headroom"][["as trained", "deeper towers"]].max() < 1.3
+cosine = cases.groupby(["case", "regime"])["class_mean_cosine"].mean()["digit copied 4 times"]
+assert cosine["E8"] < cosine["E4"]
+
+# %% [markdown]
+# **Recorded.** The first prediction, the dashed line, held in all twenty. The second failed. Of the
+# fourteen contests with headroom, FRR-L helped in only six, and of the six without, in none. So
+# headroom can rule FRR-L out, and cannot rule it in.
+#
+# The worst misses are the loud digits, and chapter 3 warned of them: the penalty serves the loudest
+# feature. And at the far left are our towers as trained, with about a point of headroom at most.
+# The yardstick would have told us to expect little.
+#
+# <details>
+# <summary>Fine print: how far to trust headroom</summary>
+#
+# The limit is an observed regularity, and no theorem. We guessed it by supposing that FRR pulls the
+# weights towards the class means, and that was wrong: with copies, it turns them further away. The
+# contests share their towers, so they are weaker evidence than twenty independent ones. With loud
+# digits, a weaker $\lambda$ than the two that we tried would do less harm, since $\lambda = 0$ is the
+# control.
+#
+# </details>
 #
 # ## Summary
 #
-# - On our towers, FRR-L beats an equally tuned control by less than a point, where the paper finds
-#   6.4. But these towers leave no room for such a gain, so the claim is untested. Deeper ones left no
-#   more, and a full-rank penalty does not help.
-# - When the digit's features really are copied, FRR-L gains four points. When they are loud, it
-#   gains nothing or does harm.
-# - It never gained much more than the headroom that `frrkit.diagnose` reports. No headroom is a
-#   reason not to try; some headroom is no promise.
-# - CIFAR-Avg mixes how well the picture is read with a constant offset. FRR-L improved the offset.
+# - FRR-L trains a new head and a linear decoder together, on frozen features. With $\lambda = 0$ it is
+#   its own control.
+# - On our towers it beats that control by less than a point, where the paper finds 6.4. They leave no
+#   room for such a gain, so the claim is untested. A full-rank penalty does not help.
+# - When the digit's features really are copied, FRR-L gains four points. But CIFAR-Avg mixes how well
+#   the picture is read with a constant offset, and it was the offset that improved.
+# - No headroom is a reason not to try FRR-L. Some headroom is no promise.
 #
 # A head can only rearrange what the towers give it. In [chapter 7](07_refining_the_features.ipynb)
 # the same penalty is allowed to change the towers, and there it earns its keep.
@@ -463,11 +517,11 @@ if as_measured:
 
 # %% tags=["hide-cell"]
 for c in (0.25, 4, 1024):
-    assert torch.equal((c * vote).argmax(dim=1), answers[1])
+    assert torch.equal((c * vote).argmax(dim=1), vote.argmax(dim=1))
 
 # %% [markdown]
-# **2. A loophole in E7.** Construct a head whose full-rank penalty is exactly zero and which
-# ignores the picture completely.
+# **2. A loophole.** Construct a head whose full-rank penalty is exactly zero and which ignores the
+# picture completely.
 #
 # ```python
 # def loophole(m, k):
@@ -501,7 +555,8 @@ check("6.2", loophole)
 # %% [markdown]
 # **3. Who is the worst feature?** The norm `l1_inf` charges each example for one feature only. If
 # that were always a digit's, the penalty would never mention the picture. Count how often it is the
-# picture's, in the residual `R` from above. Then count again with the digit's residuals tripled.
+# picture's, in the residual `R = f - decoder(head(f))`. Then count again with the digit's residuals
+# tripled.
 #
 # ```python
 # def picture_is_worst(R, c):
@@ -531,15 +586,18 @@ def picture_is_worst(R, c):
 
 check("6.3", picture_is_worst)
 
+R = f - decoder(head(f))
 often = {c: picture_is_worst(R, c) for c in (1, 3)}
 print(f"The picture's in {often[1]:.0%} of examples, and {often[3]:.0%} with loud digits.")
+
+# %% tags=["remove-cell"]
 if as_measured:
     assert often[1] > 0.4 and often[3] < 0.15
 
 # %% [markdown]
 # **4. A small research question: how far can the offset mislead?** Linear discriminant analysis
 # (LDA) builds a head from the class means and their common covariance, without gradients, so the
-# digit cannot starve it. Does it read the picture better than E4? Answer with CIFAR-Avg
+# digit cannot starve it. Does it read the picture better than our `control`? Answer with CIFAR-Avg
 # (`bench.measure`), and then again without the offset (`bench.describe`). scikit-learn's LDA will
 # do the fitting; give it a little `shrinkage`.
 #
@@ -555,10 +613,10 @@ if as_measured:
 # <details>
 # <summary>Show the reasoning</summary>
 #
-# CIFAR-Avg says that LDA is far worse. Without the offset it is about as good as E4. LDA trusts the
-# clean digit features enormously, and their mean lies nearer to some classes than to others, which
-# makes a large offset. To go further, ask the same of E16 in chapter 7. (Most of its gain survives:
-# see `recorded("mnist-cifar-reliance")`.)
+# CIFAR-Avg says that LDA is far worse. Without the offset it is about as good as the control. LDA
+# trusts the clean digit features enormously, and their mean lies nearer to some classes than to
+# others, which makes a large offset. To go further, ask the same of FRR-FLFT in chapter 7. (Most of
+# its gain survives: see `recorded("mnist-cifar-reliance")`.)
 #
 # </details>
 
@@ -566,7 +624,7 @@ if as_measured:
 # %% tags=["nbval-ignore-output", "hide-cell"]
 def lda_head(f, y):
     lda = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.1).fit(f.numpy(), y)
-    head = torch.nn.Linear(f.shape[1], len(lda.classes_))
+    head = nn.Linear(f.shape[1], len(lda.classes_))
     head.weight.data = torch.tensor(lda.coef_).float()
     head.bias.data = torch.tensor(lda.intercept_).float()
     return head
@@ -574,10 +632,11 @@ def lda_head(f, y):
 
 check("6.4", lda_head)
 
-pair = {"E4": heads["E4"], "LDA": lda_head(train.x, train.y)}
-scores = pd.DataFrame({k: bench.measure(h) | bench.describe(h) for k, h in pair.items()})
-scores = scores.loc[["cifar_avg", "cifar_avg_no_offset"]]
+pair = {"new head": control, "LDA": lda_head(train.x, train.y)}
+found = pd.DataFrame({k: bench.measure(h) | bench.describe(h) for k, h in pair.items()})
+(100 * found.loc[["cifar_avg", "cifar_avg_no_offset"]]).rename(index=columns).round(1)
+
+# %% tags=["remove-cell"]
 if as_measured:
-    behind = scores["E4"] - scores["LDA"]
+    behind = found["new head"] - found["LDA"]
     assert behind["cifar_avg"] > 0.06 and abs(behind["cifar_avg_no_offset"]) < 0.04
-scores.round(3)

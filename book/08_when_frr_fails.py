@@ -1,20 +1,21 @@
 # %% [markdown]
 # # 8. When FRR fails
 #
-# **What do the norm, decoder, λ and feature scale change, and what do rivals do?**
+# **Where does FRR let you down, and what can you do about it?**
 #
-# So far we have taken FRR's settings as given, and judged it by CIFAR-Avg, the measure of
+# So far we have taken FRR's settings as given, and judged it by the measure of
 # [the paper](bibliography.md). Before you trust a method with your own problem, you should push on
-# both. Is the result sensitive to choices that nobody can make for you? Would something simpler do
-# as well? And does the number that went up stand for the thing that you care about?
+# both. We shall find three weak points. The penalty does harm if it is too strong. Ordinary
+# validation data can hardly tell you how strong to make it. And even at its best, it leaves the
+# shortcut with the last word. For that last one we will build a remedy of our own.
 #
 # By the end you will be able to:
 #
-# - run an ablation with paired intervals, on FRR or on a penalty of your own;
+# - run an ablation, on FRR or on a penalty of your own;
 # - say what FRR's rivals need, and what they achieve on the same budget;
 # - make a head really rely on the picture, and name the price.
 #
-# The chapter runs in about a minute on a laptop. It uses the pairs, towers and regimes of
+# The chapter runs in about a minute on a laptop. It uses the pairs and towers of
 # [chapter 5](05_learned_but_unused.ipynb).
 
 # %% tags=["remove-cell"]
@@ -60,25 +61,31 @@ chapter = setup(scale="quick", device="auto", seed=0)
 # %%
 import json
 
-import numpy as np
 import pandas as pd
 import torch
+from IPython.display import Markdown
 
 import frrkit
-from frrkit.claims import recorded
+from frrkit.claims import recorded, verdicts
 from frrkit.exercises import check
 from frrkit.experiments.mnist_cifar import HeadBench, Regime, Tree, ablate
 from frrkit.methods import Rescaling, cross_entropy
 from frrkit.reporting import explore, show
-from frrkit.reporting.heads import accuracy_table, plot_strengths, plot_trade_off
-from frrkit.reporting.paired import paired_differences, plot_paired
+from frrkit.reporting.heads import accuracy_table, plot_strengths, plot_trade_off, score_table
+from frrkit.reporting.names import REGIME_NAMES
+from frrkit.reporting.paired import plot_paired
+from frrkit.reporting.scorecard import bullets
 
 # %% [markdown]
-# ## Change one thing
+# ## Too much of a good thing
 #
-# An **ablation** changes one setting and keeps everything else. `ablate` takes a regime, the values
-# to try and a baseline. Here it turns up the strength of FRR-L (E8), against the head without a
-# penalty (E4). It measures on validation data, since an ablation tends to end in a choice.
+# If a little reconstruction is good, is more better? An **ablation** answers such a question by
+# changing one setting and keeping everything else. `ablate` takes a regime, the values to try and a
+# baseline. Here it turns up the strength $\lambda$ of FRR-L, the **new head with FRR** (E8), against
+# the plain **new head** (E4).
+#
+# As before, *CIFAR-Avg* is the accuracy with the digit averaged away, and *CIFAR-Rand* the accuracy
+# with the digits shuffled.
 
 # %% tags=["nbval-ignore-output"]
 where = {"scale": chapter.scale, "seeds": [chapter.seed], "device": chapter.device}
@@ -86,55 +93,56 @@ where = {"scale": chapter.scale, "seeds": [chapter.seed], "device": chapter.devi
 stronger = ablate("E8", {"strength": [0.03, 0.3, 3.0]}, baseline="E4", **where)
 accuracy_table(stronger.to_frame(), "variant")
 
-# %%
+# %% tags=["remove-cell"]
 as_measured = chapter.is_default and not stronger.provenance["stand_in"]
 if as_measured:
     assert stronger.paired()["mean"].iloc[-1] < -3
     assert stronger.to_frame()["id_accuracy"].min() > 0.95
 
 # %% [markdown]
-# **Just run.** More is not better. A strong penalty costs several points of CIFAR-Avg, and the
-# first column barely notices. (The offline stand-in will give other numbers.)
+# **Just run**, in per cent, on validation data. More is not better. A strong penalty costs several
+# points of CIFAR-Avg, and the first column barely notices.
 #
-# One seed has no error bars. Give `ablate` several, and its `paired()` and `plot()` subtract the
-# baseline *seed by seed*. Heads with the same seed share their towers, so the luck of those towers
-# cancels, and a small effect can stand out. Each new seed has to train its own E1, so we made
-# that plot from five recorded seeds, with $\lambda = 0$ as the baseline.
+# One seed has no error bars. With several, we can subtract the baseline *seed by seed*. Heads with
+# the same seed share their towers, so the luck of those towers cancels, and a small effect can stand
+# out. An ablation's `plot()` draws such **paired** differences, and here they are for five recorded
+# seeds.
 
 # %%
 sweep = recorded("mnist-cifar-sweep")
 on_test = sweep.query("split == 'test'")
 dial = on_test.query("variant == 'l1_inf'")
 dial = dial.assign(name=dial["strength"].map("λ = {:g}".format))
-
-gains = paired_differences(dial, "name", "λ = 0", "cifar_avg")
-assert gains["mean"].idxmax() == "λ = 0.03" and round(gains["mean"].max(), 1) == 0.5
-assert (gains["low"] < 0).all() and gains["high"]["λ = 0.3"] < 0
-assert round(gains["mean"]["λ = 3"]) == -10
 show(
     plot_paired(dial, "name", "λ = 0", "cifar_avg"),
     alt="The gain in CIFAR-Avg for six strengths. It peaks at half a point for 0.03, "
     "with an interval that includes zero, and falls to minus ten points at 3.",
 )
 
+# %% tags=["remove-cell"]
+from frrkit.reporting.paired import paired_differences
+
+gains = paired_differences(dial, "name", "λ = 0", "cifar_avg")
+assert gains["mean"].idxmax() == "λ = 0.03" and round(gains["mean"].max(), 1) == 0.5
+assert (gains["low"] < 0).all() and gains["high"]["λ = 0.3"] < 0
+assert round(gains["mean"]["λ = 3"]) == -10
+
 # %% [markdown]
-# **Recorded**, at `standard` scale on test data. The best strength gains half a point, and its
-# interval includes zero. Ten times that strength does clear harm, and a hundred times loses ten
-# points. There is little to win here, and a lot to lose.
+# **Recorded**, on test data. The best strength gains half a point, and its interval includes zero.
+# Ten times that strength does clear harm, and a hundred times loses ten points. There is little to
+# win here, and a lot to lose.
 #
-# ## Norm, decoder and scale
+# ## Would another penalty do better?
 #
-# Perhaps another form of the penalty would do better. The slider runs through the five norms of
-# [chapter 3](03_reconstruction.ipynb), starting with E8's own, and then through three more changes
-# to E8:
+# The slider runs through the five norms of [chapter 3](03_reconstruction.ipynb), and then through
+# three more changes:
 #
 # - the **shared decoder** has no weights of its own, and uses the head's, $T(o) = W o$;
 # - the **deeper decoder** has a hidden layer;
 # - **standardised** asks the decoder for features with mean 0 and variance 1, so that none is
 #   louder than another. This one is ours, and not the paper's.
 #
-# The norms differ in size (`l1` adds up 256 errors, and `mse` averages them), so each has its own
-# range of $\lambda$. The learning rate is E8's throughout.
+# Watch the middle panel, and look for a curve that rises above the dotted control.
 
 # %%
 explore(
@@ -146,7 +154,7 @@ explore(
     "standardised variant raises CIFAR-Rand by more than a point.",
 )
 
-# %%
+# %% tags=["remove-cell"]
 columns = ["cifar_avg", "cifar_rand", "cifar_share"]
 means = 100 * on_test.query("seed < 3").groupby(["variant", "strength"])[columns].mean()
 change = means - means.loc["l1_inf", 0]
@@ -160,14 +168,14 @@ assert strongest["cifar_avg"]["deeper decoder"] > -1.5
 assert strongest["cifar_avg"]["shared decoder"] < -5
 
 # %% [markdown]
-# **Recorded**, with three seeds for the variants after the first. Watch the middle panel: on those
-# seeds no variant gets more than half a point above the dotted control, and every one ends below
-# it. They differ in how they fail.
+# **Recorded**, with three seeds for the variants after the first. On those seeds none gets more than half a point
+# above the control, and every one ends below it. (The norms differ in size, so each has its own range
+# of $\lambda$.) What differs is how they fail.
 #
-# **The norm.** The other four norms all move weight *away* from the picture as $\lambda$ grows, and
-# their CIFAR-Rand falls with it. Chapter 3 would predict that of `l1` and `mse`. But `linf_1` and
-# `max_mse`, which were flawless on the toy, do it too. They attend to a single feature at a time,
-# and among 256 real ones, nothing says that it will be one we care about.
+# **The norm.** The other four norms all move weight *away* from the picture as $\lambda$ grows.
+# Chapter 3 would predict that of `l1` and `mse`. But `linf_1` and `max_mse`, which were flawless on
+# the toy, do it too. They attend to a single feature at a time, and among 256 real ones, nothing
+# says that it will be one we care about.
 #
 # **The decoder.** The shared decoder ties the head's hands, and does harm early. The deeper one is
 # the gentlest, perhaps because it can do more of the work itself and so asks less of the head.
@@ -178,122 +186,136 @@ assert strongest["cifar_avg"]["shared decoder"] < -5
 #
 # ## Choosing λ without peeking
 #
-# We chose our strengths by CIFAR-Avg on validation data. That was a privilege: it takes knowing
-# which features are the shortcut. Usually all you have is more data like the training data. So let
-# each seed choose its $\lambda$ both ways, and score the choices on test data.
+# So $\lambda$ matters. We chose ours by CIFAR-Avg on validation data, and that was a privilege: it
+# takes knowing which features are the shortcut. Usually all you have is more data like the training
+# data. Could that have chosen for us?
+#
+# The stakes are highest for FRR-FLFT, the **FRR tuning** (E16) of
+# [chapter 7](07_refining_the_features.ipynb), since it has a real gain to lose. Here are the three
+# strengths that its search tried. Cover the last two columns, and pick one.
 
 # %%
+draws = recorded("mnist-cifar-search").query("method == 'E16'")
+draws = draws.assign(λ=[json.loads(settings)["strength"] for settings in draws["settings"]])
+accuracy_table(draws, "λ")
+
+# %% tags=["remove-cell"]
+by_id, by_avg = (draws.loc[draws[m].idxmax()] for m in ("id_accuracy", "cifar_avg"))
+assert (by_id["λ"], by_avg["λ"]) == (0.005, 0.02)
+assert round(5000 * (by_id["id_accuracy"] - by_avg["id_accuracy"])) == 1
+assert 0.04 < by_avg["cifar_avg"] - by_id["cifar_avg"] < 0.05
+
 on_val = sweep.query("split == 'val' and variant == 'l1_inf'")
 choices = {"no penalty": dial.query("strength == 0")}
-for rule, measure in (("in distribution", "id_accuracy"), ("CIFAR-Avg", "cifar_avg")):
+for measure in ("id_accuracy", "cifar_avg"):
     winners = on_val.loc[on_val.groupby("seed")[measure].idxmax(), ["seed", "strength"]]
-    choices[rule] = dial.merge(winners)  # a tie goes to the weaker penalty
-
-chosen = pd.concat(choices, names=["chosen by"]).reset_index(level=0)
-strengths = chosen.groupby("chosen by", sort=False)["strength"].agg(list)
-accuracy_table(chosen, "chosen by").assign(**{"each seed's λ": strengths})
-
-# %%
-cost = paired_differences(chosen, "chosen by", "CIFAR-Avg", "cifar_avg")
-blind = cost.loc["in distribution"]
+    choices[measure] = dial.merge(winners)  # a tie goes to the weaker penalty
+assert choices["id_accuracy"]["strength"].agg(["min", "max"]).tolist() == [0, 0.3]
+chosen = pd.concat(choices, names=["by"]).reset_index(level=0)
+cost = paired_differences(chosen, "by", "cifar_avg", "cifar_avg")
+blind = cost.loc["id_accuracy"]
 assert round(blind["mean"], 1) == -0.7 and blind["low"] < 0 < blind["high"]
 assert blind["mean"] < cost["mean"]["no penalty"]
 
-trials = recorded("mnist-cifar-search").query("method == 'E16'")
-by_id, by_avg = (trials.loc[trials[m].idxmax()] for m in ("id_accuracy", "cifar_avg"))
-assert [json.loads(t["settings"])["strength"] for t in (by_id, by_avg)] == [0.005, 0.02]
-assert round(5000 * (by_id["id_accuracy"] - by_avg["id_accuracy"])) == 1
-assert 0.04 < by_avg["cifar_avg"] - by_id["cifar_avg"] < 0.05
-strength = trials["settings"].map(lambda text: json.loads(text)["strength"])
-accuracy_table(trials.assign(λ=strength), "λ")
-
 # %% [markdown]
-# **Recorded.** In the first table, accuracy in distribution is so flat that its choice is close to
-# a lottery, anywhere from 0 to 0.3. It costs under a point, which five seeds cannot tell from zero,
-# but which is more than FRR-L had to offer. It does steer clear of the ruinous strengths.
+# **Recorded**, on one seed's validation data, with our decoder refit. The first two look alike.
+# Accuracy in distribution prefers the weakest, by a single pair in 5,000, and that choice gives up
+# more than four points of CIFAR-Avg.
 #
-# The second table holds the three trials of FRR-FLFT (E16, with our refit), on validation data and
-# one seed. Here there is something to lose. Accuracy in distribution prefers the weakest strength,
-# by a single pair in 5,000, and that choice gives up more than four points of CIFAR-Avg. Whenever
-# you read a result on shifted data, ask what data chose the settings.
+# For FRR-L it is a lottery too. Choosing in distribution, our five seeds picked strengths from 0 to
+# 0.3. They avoided the ruinous ones, but lost 0.7 points against an informed choice. That could be
+# chance, yet it is more than FRR-L had to offer. Whenever you read a result on shifted data, ask
+# what data chose the settings.
 #
-# ## The rivals
+# ## Do the rivals do better?
 #
-# FRR is one of [several recipes](related_work.md) for retraining a head. We gave each of these the
-# same features and steps as E4 and E8, and the same 24 trials.
+# FRR is one of [several recipes](related_work.md) for retraining a head. Perhaps the fault is
+# FRR's, and another would succeed on the same features, with the same budget.
 #
 # | Rival | The idea |
 # |---|---|
 # | Weight decay | Charge for $\lVert W \rVert^2$. It is the first thing that anyone would try |
 # | [Spectral Decoupling](https://arxiv.org/abs/2011.09468) (Pezeshki et al.) | Charge for $\lVert o \rVert^2$, so that the easy feature cannot silence the loss and starve the rest |
 # | Whitened | Train on features with the identity as their covariance, which has neither copies nor loud features |
-# | [Diverse heads](https://arxiv.org/abs/2105.05612) (Teney et al.) | Train eight heads whose input gradients must differ, and pick one by validation CIFAR-Avg |
+# | [Diverse heads](https://arxiv.org/abs/2105.05612) (Teney et al.) | Train eight heads whose input gradients must differ. Pick one by validation CIFAR-Avg, or average them |
 # | [DFR](https://arxiv.org/abs/2204.02937) (Kirichenko et al.) | *Deep feature reweighting*: retrain the head on data in which the shortcut is broken, here by shuffled digits |
-#
-# The last two are [adapted](../docs/rivals.md) to our bench. For diverse heads we also
-# show the mean of all eight, which needs no choice among them. DFR does not compete on equal terms,
-# since it has data that the others lack. It marks the ceiling.
 
 # %%
 rivals = recorded("mnist-cifar-rivals").query("method not in ['E1', 'E5', 'E7']")
+rivals = rivals.replace({"method": REGIME_NAMES})
 show(
-    plot_paired(rivals, "method", "E4", "cifar_avg"),
-    alt="Each rival's gain on E4. E8, weight decay, Spectral Decoupling and diverse "
-    "heads gain less than a point. Whitening loses two, and DFR gains over four.",
+    plot_paired(rivals, "method", "new head", "cifar_avg"),
+    alt="Each rival's gain on a plain new head. FRR, weight decay, Spectral Decoupling and "
+    "diverse heads gain less than a point. Whitening loses two, and DFR gains over four.",
 )
 
-# %%
-gain = paired_differences(rivals, "method", "E4", "cifar_avg")["mean"]
+# %% tags=["remove-cell"]
+gain = paired_differences(rivals, "method", "new head", "cifar_avg")["mean"]
 assert gain.drop(["Whitened", "DFR"]).between(0, 1).all()
 assert round(gain["Whitened"]) == -2 and 4 < gain["DFR"] < 5
+assert gain.drop("DFR").max() < gain["new head with FRR"] + 0.1
+of_rivals = 100 * rivals.groupby("method")[["id_accuracy", "cifar_rand"]].mean()
+assert of_rivals.loc["DFR"].round().tolist() == [55, 55]
+assert of_rivals["cifar_rand"].drop("DFR").max() < 16
 
 searched = recorded("mnist-cifar-rivals-search")
 for name in ("Weight decay", "Spectral Decoupling", "Diverse heads"):
     of_rival = searched[searched["method"] == name]
     strength = of_rival["settings"].map(lambda text: next(iter(json.loads(text).values())))
     assert strength[of_rival["chosen"]].item() == strength.min()
-accuracy_table(rivals, "method")
 
 # %% [markdown]
 # **Recorded**, five seeds. Of the methods that see only ordinary pairs, none gains a point, and
-# FRR-L is as good as any. The search tells us more than the plot does: for weight decay, Spectral
-# Decoupling and diverse heads it chose the *weakest* penalty on offer. Those rows are really E4 in
-# disguise, and the best of eight nearly unpenalised heads ties with FRR-L. This says little about
-# these methods in their own settings. Spectral Decoupling, for one, is meant to shape the features
-# too, and here it may only touch the head.
+# FRR-L is as good as any. DFR stands out, but it has shifted training data, which the others lack.
+# It is also the only one that lifts CIFAR-Rand above 16%. It reaches 55%, and pays for it: having
+# learned to ignore the digit, it scores 55% on matching pairs too.
 #
-# Now read the table's last column. Only DFR moves CIFAR-Rand far, and it pays with the first
-# column: having learned to ignore the digit, it is only as good as the picture.
+# <details>
+# <summary>Fine print: what this says about the rivals</summary>
 #
-# ## Avg is not Rand
+# Every head had the same steps and 24 draws of its settings. For weight decay, Spectral Decoupling and
+# diverse heads the search chose the *weakest* penalty on offer, so those rows are the control in
+# disguise. That says little about these methods in their own settings. Spectral Decoupling, for one, is
+# meant to shape the features too, and here it may only touch the head. Diverse heads and DFR are
+# [adapted](../docs/rivals.md) to our bench.
 #
-# That last column has haunted three chapters. It stays low even for FRR-FLFT, whose gain in
-# [chapter 7](07_refining_the_features.ipynb) was large and real.
+# </details>
+#
+# ## The digit keeps the last word
+#
+# CIFAR-Rand has haunted three chapters. It stays low even after FRR-FLFT, whose gain on the
+# **ordinary network** (E1) was large and real.
 
 # %%
 reliance = recorded("mnist-cifar-reliance")
+reliance = reliance.replace({"towers": {"E1": "ordinary towers", "E16": "FRR-tuned towers"}})
 own = reliance.query("split == 'test' and head == 'own'")
-
-assert paired_differences(own, "towers", "E1", "cifar_avg")["low"]["E16"] > 10
-assert -1 < paired_differences(own, "towers", "E1", "cifar_rand")["mean"]["E16"] < 0
-table_3 = recorded("mnist-cifar")
-assert paired_differences(table_3, "regime", "E1", "cifar_rand")["high"]["E16-printed"] < 0
 accuracy_table(own, "towers")
 
+# %% tags=["remove-cell"]
+on_avg, on_rand = (
+    paired_differences(own, "towers", "ordinary towers", measure).loc["FRR-tuned towers"]
+    for measure in ("cifar_avg", "cifar_rand")
+)
+assert on_avg["low"] > 10 and -1 < on_rand["mean"] < 0
+table_3 = recorded("mnist-cifar")
+assert paired_differences(table_3, "regime", "E1", "cifar_rand")["high"]["E16-printed"] < 0
+
 # %% [markdown]
-# **Recorded**, five seeds; E16 includes our decoder refit. CIFAR-Avg rises by more than ten points,
-# and CIFAR-Rand not at all: it stays near the 10% of a network that ignores the picture. FRR-FLFT
-# made the picture tower a better witness, and the head still takes the digit's word. If a shortcut
-# merely goes missing, that is a real improvement. If it starts to lie, it is none. As printed, E16
-# even lowers CIFAR-Rand a little.
+# **Recorded**, five seeds, with our decoder refit. CIFAR-Avg rises by more than ten points, and
+# CIFAR-Rand not at all: it stays near the 10% of a network that ignores the picture. (As printed,
+# FRR-FLFT even lowers it a little.) The picture tower has become a better witness, and the head still
+# takes the digit's word. If a shortcut merely goes missing, that is a real improvement. If it starts
+# to lie, it is none.
 #
 # Nor is the head being foolish. On the training data the digit *is* the better witness, and
 # cross-entropy is right to trust it. To change that we must bring a preference of our own.
 #
-# ### A penalty of your own
+# ## Buying reliance
 #
-# The bluntest preference names the culprit: charge for the size of the digit's vote. A new method
-# is a class with a `loss`, and a `Regime` says where it starts and what it trains.
+# The bluntest preference names the culprit: charge for the size of the digit's vote. You need not
+# write another loop to try it. In frrkit a new method is a class with a `loss`, and a `Regime` says
+# where it starts and what it trains.
 
 
 # %% tags=["nbval-ignore-output"]
@@ -307,31 +329,32 @@ class QuietDigit(frrkit.Method):
         return cross_entropy(model.head(f), batch.y) + self.strength * loudness
 
 
-mine = Regime("Quiet digit", starts_from="E1", trains="head", loss=QuietDigit())
+mine = Regime("quiet digit", starts_from="E1", trains="head", loss=QuietDigit())
 quieter = ablate(mine, {"strength": [0.1, 1.0, 10.0]}, baseline="E4", **where)
 accuracy_table(quieter.to_frame(), "variant")
 
-# %%
+# %% tags=["remove-cell"]
 if as_measured:
     assert quieter.paired("cifar_rand")["mean"].iloc[-1] > 20
     assert quieter.paired("id_accuracy")["mean"].iloc[-1] < -10
 
 # %% [markdown]
 # **Just run.** At last CIFAR-Rand moves, and accuracy in distribution moves the other way. But we
-# had to say which features are the digit's. In an ordinary network they come unlabelled.
+# had to say which features are the digit's. In most networks they come unlabelled.
 #
-# ### A handicap for whatever is easy
+# ## A handicap for whatever is easy
 #
-# Here is a variant that is not told about the towers. **It is ours, and not the paper's.** Its
-# preference is to distrust any feature that looks too good. As in chapter 5, let $\eta_j^2$ be the
-# share of feature $j$'s variance that lies between the classes. Standardise the features, and
-# divide each by
+# Can we find the culprit without being told? Chapter 5 left a clue: the digit's features are the
+# *clean* ones. They have a high $\eta$, where $\eta^2$ is the share of a feature's variance that lies
+# between the classes. So let us distrust any feature that looks too good. **This idea is ours, and not
+# the paper's.** Standardise the features, and divide feature $j$ by
 #
 # $$\left(\frac{\eta_j}{\operatorname{median} \eta}\right)^{\gamma} .$$
 #
 # Then train a head with strong weight decay. [Chapter 2](02_margins.ipynb) showed that a loud
 # feature is cheap for such a head, and we have just made the best predictors the quietest. The
-# power $\gamma$ is the dial.
+# power $\gamma$ is the dial. Here is the handicap by hand for $\gamma = 2$, and then the library's for
+# three powers.
 
 # %% tags=["nbval-ignore-output"]
 bench = HeadBench(Tree(chapter.scale, chapter.seed), device=chapter.device)
@@ -341,29 +364,26 @@ z = (f - f.mean(dim=0)) / f.std(dim=0)
 class_means = torch.stack([z[y == k].mean(dim=0) for k in range(10)])
 eta = class_means[y].std(dim=0)
 handicapped = z / (eta / eta.median()) ** 2
+
+scores = {}
+for power in (0, 2, 4):
+    handicap = Rescaling.handicapping(f, y, power)
+    head = bench.fit(rescaling=handicap, weight_decay=1.0, lr=0.003)
+    scores[f"γ = {power}"] = bench.measure(head)
+score_table(scores)
+
+# %% tags=["remove-cell"]
 if as_measured:  # the library also guards against dead and useless features
     assert torch.allclose(handicapped, Rescaling.handicapping(f, y, 2)(f), atol=0.01)
-
-print("Mean η of the picture's and the digit's features:")
-print(*(f"{half.nanmean():.2f}" for half in eta.chunk(2)))
-
-decay = {"weight_decay": 1.0, "lr": 0.003}
-handicaps = {power: Rescaling.handicapping(f, y, power) for power in (0, 2, 4)}
-heads = {power: bench.fit("E4", handicaps[power], **decay) for power in handicaps}
-live = pd.DataFrame({"γ": power, **bench.measure(head)} for power, head in heads.items())
-accuracy_table(live, "γ")
-
-# %%
-if as_measured:
     assert eta.chunk(2)[1].mean() > eta.chunk(2)[0].mean() + 0.15
-    assert live["cifar_rand"][1] > live["cifar_rand"][0] + 0.08
-    assert live["id_accuracy"][2] < live["id_accuracy"][0] - 0.03
+    assert scores["γ = 2"]["cifar_rand"] > scores["γ = 0"]["cifar_rand"] + 0.08
+    assert scores["γ = 4"]["id_accuracy"] < scores["γ = 0"]["id_accuracy"] - 0.03
 
 # %% [markdown]
-# **Just run.** The digit's features give themselves away by their high $\eta$, and the handicap
-# trades accuracy in distribution for reliance on the picture. How good a trade is it, and do E16's
-# better features improve the terms? For comparison we add a head that does know the towers: an
-# ordinary one on standardised features, with the digit's vote turned down afterwards.
+# **Just run.** Nobody mentioned the towers, and the handicap still trades accuracy in distribution
+# for reliance on the picture. How good a trade is it, and do FRR-FLFT's better features improve the
+# terms? For comparison we add a head that does know the towers: an ordinary one, with the digit's
+# vote turned down afterwards.
 
 # %%
 names = {
@@ -374,58 +394,64 @@ names = {
 points = reliance.query("split == 'test'").groupby(["towers", "head", "dial"])
 points = points[["id_accuracy", "cifar_rand"]].mean()
 panels = {
-    f"{towers}'s towers": {name: points.loc[towers, head] for head, name in names.items()}
-    for towers in ("E1", "E16")
+    towers: {name: points.loc[towers, head] for head, name in names.items()}
+    for towers in ("ordinary towers", "FRR-tuned towers")
 }
 show(
     plot_trade_off(panels),
     alt="CIFAR-Rand against accuracy in distribution. From the networks' own heads at "
-    "the bottom right, both curves rise steeply and then bend to the left. On E16's "
+    "the bottom right, both curves rise steeply and then bend to the left. On the FRR-tuned "
     "towers they rise higher before they bend.",
 )
 
-# %%
-for towers in ("E1", "E16"):
+# %% tags=["remove-cell"]
+import numpy as np
+
+for towers in panels:
     ours, knowing = (points.loc[towers, head] for head in ("handicap", "digit turned down"))
     knowing = knowing.sort_values("id_accuracy")
     at_equal_cost = np.interp(ours["id_accuracy"], *knowing.to_numpy().T)
     assert (abs(ours["cifar_rand"] - at_equal_cost) < 0.06).all()
 
-for head in ("handicap", "digit turned down"):
-    curves = (points.loc[name, head].sort_values("id_accuracy") for name in ("E1", "E16"))
+for kind in ("handicap", "digit turned down"):
+    curves = (points.loc[name, kind].sort_values("id_accuracy") for name in panels)
     before, after = (np.interp(0.98, *curve.to_numpy().T) for curve in curves)
     assert after > before + 0.1
 
 # %% [markdown]
 # **Recorded**, means of five seeds. Up and to the right is better. Notice how steeply the curves
 # start: the first point of accuracy that we give up buys a great deal. Our handicap stays within a
-# few points of the head that knows the towers. And for the same price, both buy much more on E16's
-# towers than on E1's. So FRR-FLFT's gain was worth having after all. It needed a head that would
+# few points of the head that knows the towers. And for the same price, both buy much more on the
+# right than on the left. So FRR-FLFT's gain was worth having after all. It needed a head that would
 # spend it.
 #
-# The dial can even be set without shifted data: decide what accuracy you can afford, say 98%, and
-# take the largest $\gamma$ that keeps it on ordinary validation pairs.
+# This dial can even be set without peeking. Decide what accuracy you can afford, say 98%, and take
+# the largest $\gamma$ that keeps it on ordinary validation pairs.
 
 # %%
 tried = reliance.query("head == 'handicap'")
 affordable = tried.query("split == 'val' and id_accuracy >= 0.98")
 largest = affordable.groupby(["towers", "seed"], as_index=False)["dial"].max()
 final = tried.query("split == 'test'").merge(largest)
-
-assert len(final) == 10
-on_e1 = final.query("towers == 'E1'")["cifar_avg"].mean()
-assert on_e1 > rivals.query("method == 'E8'")["cifar_avg"].mean()
-reached = 100 * final.groupby("towers")[["id_accuracy", "cifar_rand"]].mean()
-assert reached["id_accuracy"].between(98, 99).all()
-assert reached["cifar_rand"].round().to_dict() == {"E1": 24, "E16": 38}
-assert own["id_accuracy"].mean() - final["id_accuracy"].mean() < 0.01
 accuracy_table(final, "towers")
 
 # %% [markdown]
-# **Recorded**, on test data. For less than a point in distribution, CIFAR-Rand on E16's towers
-# rises from near chance to 38%. On E1's towers, our control, the same rule reaches 24%, and its
-# CIFAR-Avg is no worse than FRR-L's.
-#
+# **Recorded**, on test data. For less than a point in distribution, CIFAR-Rand rises from near chance
+# to 24% on the ordinary towers, and to 38% on the tuned ones. We judge our own claim by the same
+# rules as the paper's.
+
+# %%
+judged = verdicts(["V3"])
+Markdown(bullets(judged))
+
+# %% tags=["remove-cell"]
+reached = 100 * final.groupby("towers")[["id_accuracy", "cifar_rand"]].mean()
+assert len(final) == 10 and reached["id_accuracy"].between(98, 99).all()
+assert reached["cifar_rand"].round().to_dict() == {"ordinary towers": 24, "FRR-tuned towers": 38}
+assert own["id_accuracy"].mean() - final["id_accuracy"].mean() < 0.01
+assert judged["verdict"].item() == "holds"
+
+# %% [markdown]
 # Do not mistake this for a cure. We invented the handicap, and set its weight decay, while looking
 # at CIFAR-Rand on a separate seed of this very problem. It needs the shortcut to live in features
 # of its own, as two towers guarantee. And it bets that the easiest features are the treacherous
@@ -437,14 +463,14 @@ accuracy_table(final, "towers")
 # - On these towers no norm or decoder rescues FRR-L, and a strong penalty does harm. Only
 #   standardising the penalty gave the picture more of a say.
 # - Accuracy in distribution rules out a ruinous $\lambda$, but can hardly rank the others.
-# - No published rival gains a point on a tuned control, except the one that has shifted training
-#   data.
+# - No rival head gains a point on a tuned control, except the one that has shifted training data.
 # - FRR-FLFT, as printed or with our refit, raises CIFAR-Avg and not CIFAR-Rand. Ask which of the two
 #   your problem resembles.
 # - Real reliance can be bought with accuracy in distribution, and better features lower the price.
 #
-# Every shortcut so far was one that we planted. [Chapter 9](09_domainbed.ipynb) turns to real
-# shifts, and to the rules for choosing settings when you may not peek at them.
+# Every shortcut that we have trained on so far was one that we planted.
+# [Chapter 9](09_domainbed.ipynb) turns to real shifts, and to the rules for choosing settings when
+# you may not peek at them.
 #
 # ## Exercises
 #
@@ -515,12 +541,14 @@ score = {
     for name, rescaling in (("plain", copies), ("whitened", whitened))
 }
 print(f"CIFAR-Avg: plain {score['plain']:.1%}, whitened {score['whitened']:.1%}")
+
+# %% tags=["remove-cell"]
 if as_measured:
     assert score["whitened"] > score["plain"] - 0.02
 
 # %% [markdown]
-# **3. Lose the bet.** Suppose that it is the pictures that get shuffled. What does the handicap
-# cost then? Predict it, and then look up `mnist_rand` in the table `live`.
+# **3. Lose the bet.** Suppose that it is the pictures that get shuffled, a test called MNIST-Rand.
+# What does the handicap cost then? Predict it, and then look up `mnist_rand` in `scores`.
 #
 # <details>
 # <summary>Show the reasoning</summary>
@@ -532,10 +560,12 @@ if as_measured:
 # </details>
 
 # %% tags=["nbval-ignore-output", "hide-cell"]
-sides = live.set_index("γ")[["cifar_rand", "mnist_rand"]]
+sides = 100 * pd.DataFrame(scores).T[["cifar_rand", "mnist_rand"]]
+sides.set_axis(["CIFAR-Rand", "MNIST-Rand"], axis=1).round(1)
+
+# %% tags=["remove-cell"]
 if as_measured:
-    assert sides.sum(axis=1)[4] < sides.sum(axis=1)[0]
-sides.round(2)
+    assert sides.loc["γ = 4"].sum() < sides.loc["γ = 0"].sum()
 
 # %% [markdown]
 # **4. A small research question: does standardising cure loudness?** Make the digit's features
@@ -556,10 +586,9 @@ sides.round(2)
 
 # %% tags=["nbval-ignore-output", "hide-cell"]
 loud = Rescaling(torch.cat([picture, 3 * digit], dim=1))
-scaled = pd.DataFrame(
-    {"penalty": scaling, **bench.measure(bench.fit("E8", loud, scaling=scaling))}
-    for scaling in ("raw", "standardized")
-)
+scaled = {s: bench.measure(bench.fit("E8", loud, scaling=s)) for s in ("raw", "standardized")}
+score_table(scaled)
+
+# %% tags=["remove-cell"]
 if as_measured:
-    assert scaled["cifar_rand"][1] > scaled["cifar_rand"][0]
-accuracy_table(scaled, "penalty")
+    assert scaled["standardized"]["cifar_rand"] > scaled["raw"]["cifar_rand"]

@@ -82,7 +82,7 @@ def distance_to_means(answer: Answer, rng: Generator) -> None:
     mistakes = {
         "Add up over the features, as `l1` does, and average only over the examples.": right / m,
         "Average over the examples. A sum would grow with the batch.": n * right,
-        "Use absolute errors, as E16 does, not squares.": errors.square().sum(dim=1).mean(),
+        "Use absolute errors, as FRR-FLFT does, not squares.": errors.square().sum(dim=1).mean(),
     }
     expect(got, right, mistakes, what="The penalty")
     expect_gradient(got, right, f, what="The penalty")

@@ -32,8 +32,8 @@ def plot_accuracies(
     `published[method][measure]` is a fraction, like the accuracies in `rows`.
     """
     methods = list(dict.fromkeys(rows[by]))
-    height = 1.5 + 0.3 * len(methods)
-    figure, axes = new_figure(7.5, height, columns=len(measures), sharey=True, squeeze=False)
+    width, height = 6.0 if len(measures) == 1 else 7.5, 1.5 + 0.3 * len(methods)
+    figure, axes = new_figure(width, height, columns=len(measures), sharey=True, squeeze=False)
     for panel, measure in zip(axes[0], measures, strict=True):
         for position, method in enumerate(methods):
             values = 100 * rows.loc[rows[by] == method, measure].dropna()

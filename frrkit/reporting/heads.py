@@ -8,31 +8,56 @@ from matplotlib.figure import Figure
 
 from frrkit.reporting.accuracy import TITLES
 from frrkit.reporting.intervals import mean_and_spread
+from frrkit.reporting.names import named
 from frrkit.reporting.style import BLUE, GREY, new_figure, plain
 
 _MARKERS = "osD^vPX"
 _MEASURES = ("id_accuracy", "cifar_avg", "cifar_rand")
 
 
-def accuracy_table(rows: pd.DataFrame, by: str | list[str]) -> pd.DataFrame:
-    """Accuracy in distribution, CIFAR-Avg and CIFAR-Rand in per cent: mean ± standard deviation."""
+def accuracy_table(rows: pd.DataFrame, by: str) -> pd.DataFrame:
+    """Accuracy in distribution, CIFAR-Avg and CIFAR-Rand in per cent: mean ± standard deviation.
+
+    A regime goes by its name, and a number says what it is: "λ = 0.1".
+    """
     per_cent = 100 * rows.set_index(by)[list(_MEASURES)]
-    return per_cent.groupby(by, sort=False).agg(mean_and_spread).rename(columns=TITLES)
+    table = per_cent.groupby(by, sort=False).agg(mean_and_spread).rename(columns=TITLES)
+    return table.set_axis(
+        [named(key) if isinstance(key, str) else f"{by} = {key:g}" for key in table.index]
+    )
+
+
+def score_table(scores: Mapping[str, Mapping[str, float]]) -> pd.DataFrame:
+    """The same for single runs: `scores[name]` holds one run's accuracies."""
+    return accuracy_table(pd.DataFrame({"name": k, **run} for k, run in scores.items()), "name")
 
 
 def plot_headroom(cases: pd.DataFrame, margin: float) -> Figure:
     """Each row's `gain` against its `headroom`, both in points, under the bound on the gain."""
-    figure, axes = new_figure(7.5, 3.8)
+    figure, axes = new_figure(6.0, 4.4)
     right = cases["headroom"].max() + margin
     axes.axhline(0, color=GREY, linewidth=1)
     for (case, rows), marker in zip(cases.groupby("case", sort=False), cycle(_MARKERS)):
         axes.plot(rows["headroom"], rows["gain"], marker, label=plain(case))
     bound = [margin, margin, right + margin]
-    axes.plot([-margin, 0, right], bound, "k--", linewidth=1, label="predicted ceiling")
+    axes.plot([-margin, 0, right], bound, "k--", linewidth=1, label="predicted limit")
     axes.set(
         xlabel="headroom of the control (points, validation)",
-        ylabel="E8 − E4 (points of CIFAR-Avg, test)",
+        ylabel="FRR-L's gain (points, test)",
     )
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    return figure
+
+
+def plot_starting_heads(rows: pd.DataFrame) -> Figure:
+    """CIFAR-Avg after FRR-FLFT against that of its head, for each norm and strength of the head."""
+    figure, axes = new_figure(6.0, 3.4)
+    for ((norm, strength), own), marker in zip(rows.groupby(["norm", "strength"]), cycle(_MARKERS)):
+        before, after = 100 * own["head_cifar_avg"], 100 * own["cifar_avg"]
+        axes.plot(before, after, marker, label=f"{norm}, λ = {strength:g}")
+    ends = 100 * rows["head_cifar_avg"].agg(["min", "max"])
+    axes.plot(ends, ends, ":", color=GREY, label="no change")
+    axes.set(xlabel="CIFAR-Avg after FRR-L (%)", ylabel="after FRR-FLFT, with our refit (%)")
     figure.legend(loc="outside right center", frameon=False)
     return figure
 

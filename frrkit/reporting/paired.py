@@ -20,7 +20,7 @@ def paired_differences(rows: pd.DataFrame, by: str, baseline: str, measure: str)
 def plot_paired(rows: pd.DataFrame, by: str, baseline: str, measure: str) -> Figure:
     """Each seed's gain on the baseline as a dot, and their mean with its 95% interval."""
     gains = _gains(rows, by, baseline, measure)
-    figure, axes = new_figure(7.0, 1.6 + 0.32 * len(gains))
+    figure, axes = new_figure(6.0, 1.6 + 0.32 * len(gains))
     axes.axvline(0, color=GREY, linewidth=1)
     for position, gain in enumerate(gains.values()):
         interval = Interval.of(gain)

@@ -60,13 +60,13 @@ def test_the_books_cell_shows_the_record_with_its_size(whole, tmp_path):
         file.write_text(json.dumps(json.loads(file.read_text()) | {"stand_in": False}))
     cells = [cell.source for cell in read(BOOK / "06_repairing_the_head.py").cells]
     shown, names = [], {}
-    exec(next(cell for cell in cells if "import describe_size" in cell), names)
-    names |= {"Records": lambda: Records(left), "display": shown.append}
-    names["recorded"] = lambda name: Records(left).load(name).rows
-    exec(next(cell for cell in cells if command.RECORD in cell), names)
+    exec(next(cell for cell in cells if "import resnet_results" in cell), names)
+    names |= {"Records": lambda: Records(left), "display": lambda *items: shown.extend(items)}
+    exec(next(cell for cell in cells if "resnet_results(" in cell), names)
     size, table, _ = shown
-    assert "2 seeds. E1 trained for 3 epochs" in size.data
-    assert table.loc["E16-printed", "Published"].tolist() == ["99.8", "68.1"]
+    assert "2 seeds. The ordinary network trained for 3 epochs" in size.data
+    row = table.loc["FRR tuning, frozen FRR head (as printed)"]
+    assert row["Published"].tolist() == ["99.8", "68.1"]
 
 
 def test_a_killed_campaign_resumes_to_the_same_figures(whole, tmp_path):
