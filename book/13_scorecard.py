@@ -15,7 +15,8 @@
 # - make the same scorecard from your own runs.
 #
 # The chapter trains nothing, and runs in a few seconds. The claims are those of
-# [the paper](bibliography.md) and of the Fishr poster, in our words. Four are our own.
+# [the paper](bibliography.md) and of the Fishr poster, in our words. Four are our own: one question
+# about pretrained networks, and three claims for variants that we made up.
 
 # %% tags=["remove-cell"]
 # @title Install frrkit, if it is missing
@@ -63,20 +64,20 @@ import pandas as pd
 from IPython.display import HTML
 from scipy import stats
 
-from frrkit import theory
 from frrkit.claims import published, recorded, verdicts
 from frrkit.claims.domainbed import accuracy_by_trial, printed_accuracies
 from frrkit.exercises import check
 from frrkit.reporting import show
 from frrkit.reporting.intervals import Interval
-from frrkit.reporting.scorecard import cards, plot_effects, plot_verdicts
+from frrkit.reporting.scorecard import cards, plot_effects, tiles
 
 # %% [markdown]
 # ## At a glance
+#
+# Each tile is a claim. Pick one to read its card, which leads on to the section with the evidence.
 
-# %%
+# %% tags=["nbval-ignore-output"]
 judged = verdicts()
-verdict = judged.set_index("id")["verdict"]
 parts = {
     "T": "The theory",
     "C": "Coloured MNIST",
@@ -85,30 +86,29 @@ parts = {
     "F": "Fishr",
     "V": "Our own variants",
 }
-by_verdict = judged.groupby("verdict")["id"].agg(", ".join)
-show(
-    plot_verdicts(judged, parts),
-    alt="A tile for each claim. " + " ".join(f"{v}: {ids}." for v, ids in by_verdict.items()),
-)
+HTML(tiles(judged, parts))
 
-# %%
-assert len(judged) == 36
+# %% tags=["remove-cell"]
+verdict = judged.set_index("id")["verdict"]
+by_verdict = judged.groupby("verdict")["id"].agg(", ".join)
+assert len(judged) == 36 and "D" not in by_verdict["holds"]
 assert by_verdict["contradicted"] == "T5, M8, D1, D6, F4"
-assert (verdict == "holds").sum() == 19 and "D" not in by_verdict["holds"]
 
 # %% [markdown]
-# **Recorded**, except for T1 to T5, which were **Just run**. Nineteen claims hold and five are
-# contradicted. But "19 of 36" is no grade. We chose how finely to slice the claims, and they differ
-# in weight: T1 is a two-line proof, while D1 is the reason that anyone would use the method. Look
-# instead at *where* the ticks fall. They crowd into the theory and the experiments that were built
-# to show the effect, and there is none in the row for real images.
+# **Recorded**, except for the first five, which were **Just run**. The count of ticks is no grade. We
+# chose how finely to slice the claims, and they differ in weight: the first is a two-line proof, while
+# a gain on DomainBed is the reason that anyone would use the method. Look instead at *where* the ticks
+# fall. They crowd into the theory and the experiments that were built to show the effect, and there is
+# none in the row for real images.
 #
 # ## From seeds to a verdict
 #
-# Take M5: "FRR-L helps". To judge it we need a comparison, a measure and a margin, all fixed before
-# the runs. The comparison is E8, a head trained with FRR, against E4, its control. The measure is
-# CIFAR-Avg, the accuracy with the digit silenced ([chapter 5](05_learned_but_unused.ipynb)). The
-# margin is one point, since a smaller gain would not be worth anyone's trouble.
+# Take the claim "FRR-L helps" (M5). To judge it we need three things, all fixed before the runs.
+#
+# - A **comparison**: the new head with FRR (E8) against its control, the plain new head (E4).
+# - A **measure**: CIFAR-Avg, the accuracy with the digit silenced
+#   ([chapter 5](05_learned_but_unused.ipynb)).
+# - A **margin**: one point, since a smaller gain would not be worth anyone's trouble.
 #
 # For each seed the two heads sit on the same towers, and share those towers' luck. So we subtract
 # first and average afterwards, and put a 95% confidence interval round the mean:
@@ -122,15 +122,17 @@ assert (verdict == "holds").sum() == 19 and "D" not in by_verdict["holds"]
 regimes = recorded("mnist-cifar").pivot(index="seed", columns="regime")
 cifar_avg = 100 * regimes["cifar_avg"]
 
-gain = cifar_avg["E8"] - cifar_avg["E4"]
+gain = cifar_avg["E8"] - cifar_avg["E4"]  # a new head with FRR, less a new head
 t = stats.t.ppf(0.975, len(gain) - 1)
 low, high = gain.mean() + np.array([-t, t]) * gain.std() / np.sqrt(len(gain))
-by_hand = "holds" if low > 1 else "contradicted" if high <= 1 else "inconclusive"
 
+by_hand = "holds" if low > 1 else "contradicted" if high <= 1 else "inconclusive"
+print(f"FRR-L gains {gain.mean():+.1f} [{low:+.1f}, {high:+.1f}], which is {by_hand}.")
+
+# %% tags=["remove-cell"]
 m5 = judged.set_index("id").loc["M5"]
 assert by_hand == m5["verdict"] and np.allclose([low, high], [m5["low"], m5["high"]])
 assert stats.t.ppf(0.975, [4, 2]).round(2).tolist() == [2.78, 4.30]
-print(f"E8 − E4 = {gain.mean():+.1f} [{low:+.1f}, {high:+.1f}], so M5 is {by_hand}.")
 
 # %% [markdown]
 # **Recorded.** A claim *holds* if the whole interval lies on its side of the margin, and is
@@ -142,91 +144,13 @@ print(f"E8 − E4 = {gain.mean():+.1f} [{low:+.1f}, {high:+.1f}], so M5 is {by_h
 # | Why | Meaning | Remedy |
 # |---|---|---|
 # | Noise | The interval straddles the margin | More seeds |
-# | Ceiling | Our network has no room for the paper's gain. So it is with M5 | A larger network |
+# | Ceiling | Our network has no room for the paper's gain, as with FRR-L here | A larger network |
 # | Positive control | The set-up can't see even an effect that is well known | A better set-up |
 #
 # A verdict speaks of our networks, which are far smaller than the paper's. Only the theory is the
 # same at every size. So "contradicted" means "not so here", and never that a published measurement
 # is wrong.
 #
-# ## The claims, one by one
-#
-# Brackets hold 95% intervals, and differences are in points of accuracy. The
-# [glossary](glossary.md) recalls the terms.
-#
-# ### The theory
-#
-# Chapters [2](02_margins.ipynb) and [3](03_reconstruction.ipynb). Every result stands. What fails
-# is one line of a proof, whose conclusion survives.
-
-
-# %% tags=["nbval-ignore-output"]
-def part(letter):
-    return HTML(cards(judged[judged["id"].str[0] == letter]))
-
-
-part("T")
-
-# %% [markdown]
-# ### Coloured MNIST
-#
-# [Chapter 4](04_replication.ipynb). The shortcut and the copies are plain to see. Nearly every
-# live feature leans to the colour, but few reach the correlation of 0.9 by which C1 counts. And a
-# network that is trained without the shortcut has about as many copies.
-
-# %%
-part("C")
-
-# %% [markdown]
-# ### MNIST-CIFAR
-#
-# Chapters [5](05_learned_but_unused.ipynb) to [7](07_refining_the_features.ipynb). E1 to E18 are
-# the paper's regimes. E1 is ERM. E4 gives it a new head, and E8 a new head with FRR, which is FRR-L.
-# Eight regimes fine-tune one of those two:
-#
-# | From | Without FRR | The same, head frozen | With FRR | The same, head frozen |
-# |---|---|---|---|---|
-# | E4 | E9 | E10 | E11 | E12 |
-# | E8 | E13 | E14 | E15 | E16, which is FRR-FLFT |
-#
-# E7 is a head with a full-rank penalty. The others train on one half alone, to probe it. These
-# claims are judged on Algorithm 1 as the paper prints it, without our decoder refit. Where the two
-# differ, the regime's name ends in "-printed".
-
-# %%
-part("M")
-
-# %% [markdown]
-# ### DomainBed
-#
-# Chapters [10](10_frr_on_pacs.ipynb) and [11](11_invariance.ipynb). We ran one data set of five,
-# with a strong backbone of which we trained one block. That set-up can't see the well-known gain of weight
-# averaging, so it can't be trusted to see FRR's. That explains a failure to see, and not a clear loss such
-# as D1's. D1 and D5 are judged on frozen DINOv2-S, with ten trials; on other features D1's loss does not show.
-
-# %%
-part("D")
-
-# %% [markdown]
-# ### Fishr
-#
-# [Chapter 11](11_invariance.ipynb). Fishr closes the gaps that the poster says it does, although
-# the network stops where the poster's bound does not apply. On 20 seeds it has no lead over
-# the other invariance methods, and it is cheap only beside a large network.
-
-# %%
-part("F")
-
-# %% [markdown]
-# ### Our own variants
-#
-# Chapters [7](07_refining_the_features.ipynb) and [8](08_when_frr_fails.ipynb). What we added gets
-# the same treatment, and can't lend its gains to the paper.
-
-# %%
-part("V")
-
-# %% [markdown]
 # ## How large could the gain be?
 #
 # A verdict asks only whether there is a gain. It is worth asking a second question of the same
@@ -247,42 +171,152 @@ def effect(ours, theirs, first, second):
 
 
 effects = {
-    "C5: FRR-L − ERM": effect(colored, table_2, "FRR-L", "ERM"),
-    "M2: E5 − E1": effect(cifar_avg, table_3, "E5", "E1"),
-    "M5: E8 − E4": effect(cifar_avg, table_3, "E8", "E4"),
-    "M7: E12 − E10": effect(cifar_avg, table_3, "E12-printed", "E10"),
-    "M8: E14 − E8": effect(cifar_avg, table_3, "E14", "E8"),
-    "M9: E16 − E14": effect(cifar_avg, table_3, "E16-printed", "E14-printed"),
-    "M9: E16 − E12": effect(cifar_avg, table_3, "E16-printed", "E12-printed"),
-    "D1: FRR-L − ERM": effect(pacs_heads, table_1, "FRR-L", "ERM"),
-    "D2: FRR − FRR-L": effect(pacs, table_1, "FRR", "FRR-L"),
-    "D4: SWAD+FRR − SWAD": effect(pacs, table_1, "SWAD+FRR", "SWAD"),
+    "Coloured MNIST: FRR-L over ERM": effect(colored, table_2, "FRR-L", "ERM"),
+    "MNIST-CIFAR: the probe over ERM": effect(cifar_avg, table_3, "E5", "E1"),
+    "FRR-L over its control": effect(cifar_avg, table_3, "E8", "E4"),
+    "plain tuning over FRR-L": effect(cifar_avg, table_3, "E14", "E8"),
+    "FRR-FLFT over its control": effect(cifar_avg, table_3, "E16-printed", "E14-printed"),
+    "the same, from a plain head": effect(cifar_avg, table_3, "E12-printed", "E10"),
+    "FRR-L's head as the better start": effect(cifar_avg, table_3, "E16-printed", "E12-printed"),
+    "PACS: FRR-L over ERM": effect(pacs_heads, table_1, "FRR-L", "ERM"),
+    "FRR-FLFT over FRR-L": effect(pacs, table_1, "FRR", "FRR-L"),
+    "SWAD with FRR over SWAD": effect(pacs, table_1, "SWAD+FRR", "SWAD"),
 }
 show(
     plot_effects(effects),
-    alt="Ten gains, each as our interval beside the published figure. For M7 and "
-    "E16 − E14, our gain is the larger. D4's interval holds zero and the "
+    alt="Ten gains, each as our interval beside the published figure. FRR-FLFT's two on "
+    "MNIST-CIFAR are larger than the paper's. That of SWAD with FRR holds zero and the "
     "published gain. For the others the published gain is above the interval.",
 )
 
-# %%
-allows = [name[:2] for name, (ours, theirs) in effects.items() if ours.low < theirs < ours.high]
-assert allows == ["D4"]
-assert [round(value, 1) for value in (high, effects["M5: E8 − E4"][1])] == [1.5, 6.4]
-assert effects["M7: E12 − E10"][0].low > 6.4 and effects["M9: E16 − E14"][0].low > 4.4
-assert round(effects["C5: FRR-L − ERM"][0].high, 1) == 2.1
+# %% tags=["remove-cell"]
+allows = [name for name, (ours, theirs) in effects.items() if ours.low < theirs < ours.high]
+larger = [name for name, (ours, theirs) in effects.items() if theirs < ours.low]
+assert allows == ["SWAD with FRR over SWAD"]
+assert larger == ["FRR-FLFT over its control", "the same, from a plain head"]
+assert round(effects["Coloured MNIST: FRR-L over ERM"][0].high, 1) == 2.1
 
 # %% [markdown]
-# **Recorded** (circles) and **Published** (diamonds). No row uses our refit.
+# **Recorded** (circles) and **Published** (diamonds), for the algorithm as the paper prints it.
 #
-# C5 and D2 are both inconclusive, and mean quite different things. C5's interval cannot say whether FRR-L
-# gains a point, but it stops at 2.1 and the paper's gain is 5.8: we *found that there is little*. D2's interval
-# also stops short of the published gain. But in that set-up, so does the interval of SWAD's gain, which is
-# known to be real. There we *found nothing*: missing one gain means little if a known one is missed too.
+# Two rows can look alike, and mean quite different things. On coloured MNIST, FRR-L's interval stops
+# at 2.1, where the paper gains 5.8: we *found that there is little*. On PACS, FRR-FLFT's interval also
+# stops short of the published gain. But in that set-up so does the interval of weight averaging, whose
+# gain is known to be real. There we *found nothing*: missing one gain means little if a known one is
+# missed too.
 #
-# ## Errata and cautions
+# ## What it adds up to
 #
-# Reading a paper this closely turns up slips. These four averages do not follow from their rows:
+# **The diagnosis is sound, where the disease is present.** Copies sway a max-margin head, exactly
+# as the theory says. Small networks do fill their last layer with copies, though with a shortcut or
+# without, and they do know more than their heads use. But the pretrained networks that we examined had
+# hardly any near-copies. Replication is one cause of shortcuts, and worth measuring before you assume it.
+#
+# **The cure that the theory explains did little.** FRR-L is the stage that the proposition is
+# about. It is perfect on the toy, and on images it beat its control by 2.2 points at best, unless we
+# planted the copies or the neglected features ourselves. The paper's main test of it needs larger
+# networks than we have run.
+#
+# **The cure that worked needs another explanation.** FRR-FLFT, which tunes the features under a frozen
+# head and decoder, made the hard features much better. [Chapter 7](07_refining_the_features.ipynb)
+# argues that the easy feature teaches the hard one, which has little to do with counting copies. It
+# works as printed, with the `l1` norm only, and as well from a plain head as from FRR-L's. The
+# prediction still follows the shortcut when the two disagree.
+#
+# **On real images we saw no gain.** On PACS the question is open, since our set-up misses a known
+# gain too. On Waterbirds, where other repairs work well, FRR did not
+# ([chapter 15](15_repairing_a_shortcut.ipynb)). The paper's largest gains are on data that we never touched.
+#
+# **Fishr does what it says**, on a problem where FRR cannot help, and at the price of domain labels
+# and a strength that was tuned on the test domain. We could not tell it from IRM or V-REx.
+#
+# This scorecard has weaknesses of its own. Most claims rest on three to five seeds. The intervals are not
+# corrected for their number (exercise 2). And wherever the paper is silent we had to guess, so a
+# failure may be our guess's.
+#
+# ## The claims, one by one
+#
+# Each card gives the published figure, ours, and the rule that compares them. Brackets hold 95%
+# intervals, and differences are in points of accuracy. The [glossary](glossary.md) recalls the terms.
+#
+# ### The theory
+#
+# Every result stands. What fails is one line of a proof, whose conclusion survives.
+
+
+# %% tags=["nbval-ignore-output"]
+def part(letter):
+    return HTML(cards(judged[judged["id"].str[0] == letter]))
+
+
+part("T")
+
+# %% [markdown]
+# ### Coloured MNIST
+#
+# The shortcut and the copies are plain to see. But a network that is trained without the shortcut has
+# about as many copies, and FRR-L changes little.
+
+# %%
+part("C")
+
+# %% [markdown]
+# ### MNIST-CIFAR
+#
+# These are judged on Algorithm 1 as the paper prints it. A fine-tuning is named by its loss and then
+# by its head, so "FRR tuning, frozen FRR head" is FRR-FLFT. [One table](notation.md#the-regimes) has
+# all the names.
+
+# %%
+part("M")
+
+# %% [markdown]
+# ### DomainBed
+#
+# We ran one data set of five, and trained one block of a strong backbone. That set-up can't see the
+# well-known gain of weight averaging, so it can't be trusted to see FRR's. FRR-L's clear loss to ERM is
+# on frozen DINOv2-S, where its control loses too. On other features it does not show.
+
+# %%
+part("D")
+
+# %% [markdown]
+# ### Fishr
+#
+# Fishr closes the gaps that the poster says it does. On 20 seeds it has no lead over the other
+# invariance methods, and it is cheap only beside a large network.
+
+# %%
+part("F")
+
+# %% [markdown]
+# ### Our own variants
+#
+# What we added gets the same treatment, and can't lend its gains to the paper.
+
+# %%
+part("V")
+
+# %% [markdown]
+# ## Before you cite them
+#
+# Reading two sources this closely turned up five things that you should know.
+#
+# 1. **The proof of Proposition 2.2 drops a cross term.** It treats the two features as
+#    uncorrelated, although both follow the label. The least loss is 1/24, where its formula gives
+#    0.82. The conclusion still holds ([chapter 3](03_reconstruction.ipynb)).
+# 2. **Not every norm inherits the proposition.** It is about the *worst* feature. Norms that add
+#    over the features count the copies again, and one of those, `l1`, is in the paper's own search.
+# 3. **The penalty depends on the features' scale.** It serves whichever have the largest
+#    unexplained spread, simple or not ([chapter 6](06_repairing_the_head.ipynb)).
+# 4. **Nearly half of FRR's published gain on DomainBed comes from one data set.** It is 8.0 points on
+#    TerraIncognita, and averages 2.3 on the other four. FRR also trains for 8,000 more steps than
+#    the ERM row, and the table has no control for that.
+# 5. **The two sources choose their models differently.** The poster selects on the test domain,
+#    and the paper does not, so their tables cannot be compared. Under the paper's rule Fishr's
+#    published average is 67.1, and CORAL's is 67.5 ([chapter 9](09_domainbed.ipynb)).
+#
+# There are also four averages in the paper's tables that do not follow from their rows.
 
 # %%
 figures = published("domainbed").query("source.str.startswith('FRR')")
@@ -292,12 +326,13 @@ for (source, method), row in figures.groupby(["source", "method"], sort=False):
     printed, mean = row["accuracy"][is_average].item(), row["accuracy"][~is_average].mean()
     if abs(printed - mean) > 0.1:  # more than rounding can explain
         slips.append((source.removeprefix("FRR Table "), method, printed, round(mean, 1)))
-assert len(slips) == 4
-pd.DataFrame(slips, columns=["Table", "Row", "Printed", "Its mean"]).style.hide().format(
-    precision=1
-)
+slips = pd.DataFrame(slips, columns=["Table", "Row", "Printed", "Its mean"])
+slips.style.hide().format(precision=1)
 
-# %%
+# %% tags=["remove-cell"]
+from frrkit import theory
+
+assert len(slips) == 4
 lead = printed_accuracies("FRR Table 1").T.eval("`ERM+FRR` - ERM").drop("Avg")
 assert round(lead["TerraIncognita"], 1) == 8.0
 assert round(lead.drop("TerraIncognita").mean(), 1) == 2.3
@@ -309,50 +344,7 @@ honest = honest.query("not source.str.startswith('FRR')").set_index("method")["a
 assert honest[["Fishr", "CORAL"]].tolist() == [67.1, 67.5]
 
 # %% [markdown]
-# **Published.** None changes a ranking. Five other things matter more.
-#
-# 1. **The proof of Proposition 2.2 drops a cross term.** It treats the two features as
-#    uncorrelated, although both follow the label. The least loss is 1/24, where its formula gives
-#    0.82. The conclusion still holds ([chapter 3](03_reconstruction.ipynb)).
-# 2. **Not every norm inherits the proposition.** It is about the *worst* feature. Norms that add
-#    over the features count the copies again, and one of those, `l1`, is in the paper's own search.
-# 3. **The penalty depends on the features' scale.** It serves whichever have the largest
-#    unexplained spread, simple or not ([chapter 6](06_repairing_the_head.ipynb)).
-# 4. **Nearly half of FRR's gain on DomainBed comes from one data set.** It is 8.0 points on
-#    TerraIncognita, and averages 2.3 on the other four. FRR also trains for 8,000 more steps than
-#    the ERM row, and the table has no control for that.
-# 5. **The two sources choose their models differently.** The poster selects on the test domain,
-#    and the paper does not, so their tables cannot be compared. Under the paper's rule Fishr's
-#    published average is 67.1, and CORAL's is 67.5 ([chapter 9](09_domainbed.ipynb)).
-#
-# ## What it adds up to
-#
-# **The diagnosis is sound, where the disease is present.** Copies sway a max-margin head, exactly
-# as the theory says. Small networks do fill their last layer with copies, though with a shortcut or
-# without, and they do know more than their heads use. But the one pretrained network that we examined had no
-# near-copies (D6). Replication is one cause of shortcuts, and worth measuring before you assume it.
-#
-# **The cure that the theory explains did little.** FRR-L is the stage that the proposition is
-# about. It is perfect on the toy, and on images it beat its control by 2.2 points at best, unless we
-# planted the copies or the neglected features ourselves. The paper's main test of it, M5, needs larger
-# networks than we have run.
-#
-# **The cure that worked needs another explanation.** Fine-tuning against a frozen head and decoder
-# made the hard features much better (M7, M10). [Chapter 7](07_refining_the_features.ipynb) argues
-# that the easy feature teaches the hard one, which has little to do with counting copies. It
-# works as printed, with the `l1` norm only, and as well from a plain head as from FRR-L's. The prediction still follows the
-# shortcut when the two disagree.
-#
-# **On real images we saw no gain.** On Waterbirds, where other repairs work well, FRR did not
-# ([chapter 15](15_repairing_a_shortcut.ipynb)). On PACS the question is open, since our set-up misses a known
-# gain too. The paper's largest gains are on data that we never touched.
-#
-# **Fishr does what it says**, on a problem where FRR cannot help, and at the price of domain labels
-# and a strength that was tuned on the test domain. We could not tell it from IRM or V-REx.
-#
-# This scorecard has weaknesses of its own. Most claims rest on three to five seeds. The intervals are not
-# corrected for their number (exercise 2). And wherever the paper is silent we had to guess, so a
-# failure may be our guess's.
+# **Published.** None of them changes a ranking.
 #
 # ## Your own scorecard
 #
@@ -360,19 +352,13 @@ assert honest[["Fishr", "CORAL"]].tolist() == [67.1, 67.5]
 # published size:
 #
 # ```sh
-# frrkit claims M5 --scale paper --run   # run what M5 rests on, and judge it
+# frrkit claims M5 --scale paper --run   # run what that claim rests on, and judge it
 # frrkit claims --scale paper            # all that you have recorded so far
 # ```
 #
-# That scorecard holds your figures alone. A claim that you have not run says so, and never borrows
-# ours:
-
-# %% tags=["nbval-ignore-output"]
-HTML(cards(verdicts(["M5"], scale="paper")))
-
-# %% [markdown]
-# Without a GPU, `--scale standard` repeats our own experiments. The [manual](../docs/claims.md)
-# says what each claim needs.
+# Without a GPU, `--scale standard` repeats our own experiments. That scorecard holds your figures
+# alone: a claim that you have not run says so, and never borrows ours. The
+# [manual](../docs/claims.md) says what each claim needs.
 #
 # ## Summary
 #
@@ -383,10 +369,13 @@ HTML(cards(verdicts(["M5"], scale="paper")))
 #   a problem built to order.
 # - Whether FRR helps on DomainBed is not settled here, either way.
 #
+# So far we have always known what the shortcut was. [Chapter 14](14_finding_a_shortcut.ipynb) looks
+# for one without being told.
+#
 # ## Exercises
 #
-# **1. Nothing happened.** Claims M3 and M6 say that something changes *little*: that the true
-# difference lies within a margin of zero. Write their rule. Why is it not enough that the interval
+# **1. Nothing happened.** The paper says that a new head alone changes *little*: that the true
+# difference lies within a margin of zero. Write the rule for such a claim. Why is it not enough that the interval
 # contains zero?
 #
 # ```python
@@ -403,8 +392,8 @@ HTML(cards(verdicts(["M5"], scale="paper")))
 # <summary>Show the reasoning</summary>
 #
 # A noisy enough experiment always has an interval that contains zero, so that rule would reward bad
-# experiments. The whole interval must lie within the margin. Nor need it contain zero: M3's does
-# not, and M3 holds, because the change is certain and small.
+# experiments. The whole interval must lie within the margin. Nor need it contain zero. The new head's
+# does not, and the claim holds, because the change is certain and small.
 #
 # </details>
 
@@ -419,38 +408,47 @@ def changes_little(first, second, margin):
 
 check("13.1", changes_little)
 
+# %% tags=["remove-cell"]
 assert changes_little(cifar_avg["E4"], cifar_avg["E1"], 2) == verdict["M3"] == "holds"
 assert Interval.of(cifar_avg["E4"] - cifar_avg["E1"]).low > 0
 
 # %% [markdown]
 # **2. Many questions.** Each 95% interval misses the truth one time in twenty. If 31 of them were
 # independent, what is the chance that at least one misses? Bonferroni's remedy is to use intervals
-# of confidence $1 - 0.05/31$. How much wider are they? Do M2 and M8 survive?
+# of confidence $1 - 0.05/31$. How much wider are they? Does the probe's gain on the
+# ordinary network survive (M2)? And the finding that plain tuning adds nothing to FRR-L (M8)?
 #
 # <details>
 # <summary>Show the reasoning</summary>
 #
 # The chance is $1 - 0.95^{31}$, or 80%. With five seeds the intervals become 2.7 times as wide, and
-# with three, 5.8 times. M2 is far from its margin and survives. M8 was contradicted narrowly, and
-# becomes inconclusive. Trust a verdict in proportion to its distance from the margin.
+# with three, 5.8 times. The probe is far from its margin and survives. Plain tuning's gain was
+# contradicted narrowly, and becomes inconclusive. Trust a verdict in proportion to its distance from the margin.
 #
 # </details>
 
 # %% tags=["hide-cell"]
+confidence = 1 - 0.05 / 31
+strict = {
+    name: stats.ttest_rel(cifar_avg[first], cifar_avg[second]).confidence_interval(confidence)
+    for name, first, second in (
+        ("the probe", "E5", "E1"),
+        ("plain tuning, free head", "E13", "E8"),
+        ("plain tuning, frozen head", "E14", "E8"),
+    )
+}
+for name, (low, high) in strict.items():
+    print(f"{name}: [{low:+.1f}, {high:+.1f}]")
+
+# %% tags=["remove-cell"]
 wider = stats.t.ppf(1 - 0.025 / 31, [4, 2]) / stats.t.ppf(0.975, [4, 2])
 assert wider.round(1).tolist() == [2.7, 5.8] and round(1 - 0.95**31, 2) == 0.8
-
-strict = {
-    pair: stats.ttest_rel(*(cifar_avg[name] for name in pair)).confidence_interval(1 - 0.05 / 31)
-    for pair in (("E5", "E1"), ("E13", "E8"), ("E14", "E8"))
-}
-for (first, second), (low, high) in strict.items():
-    print(f"{first} − {second}: [{low:+.1f}, {high:+.1f}]")
 assert [(low > 1, high > 1) for low, high in strict.values()] == [(1, 1), (0, 1), (0, 1)]
 
 # %% [markdown]
-# **3. Move the goalposts.** C5 is inconclusive because FRR-L may or may not gain one point. Find the
-# margins for which it would be contradicted. What would be wrong with reporting that?
+# **3. Move the goalposts.** On the first 20 seeds of coloured MNIST, FRR-L may or may not gain one
+# point on ERM and on its control. Find the margins for which those seeds would contradict a gain. What
+# would be wrong with reporting that?
 #
 # <details>
 # <summary>Show the reasoning</summary>
@@ -465,11 +463,13 @@ assert [(low > 1, high > 1) for low, high in strict.values()] == [(1, 1), (0, 1)
 # %% tags=["hide-cell"]
 leads = [colored["FRR-L"] - colored[name] for name in ("ERM", "FRR-L control")]
 least = min(Interval.of(lead).high for lead in leads)
+print(f"The gain would be contradicted for margins above {least:.2f} points.")
+
+# %% tags=["remove-cell"]
 assert 1 < least < 5.8 / 3
-print(f"C5 would be contradicted for margins above {least:.2f} points.")
 
 # %% [markdown]
-# **4. A small research question: the claim that is missing.** The M claims use CIFAR-Avg, which
+# **4. A small research question: the claim that is missing.** The paper's claims use CIFAR-Avg, which
 # silences the digit. A user would rather know what happens when the digit *lies*. Write down a
 # claim about CIFAR-Rand, with its comparison and margin, and only then judge it from the column
 # `cifar_rand` of the record. What experiment would you run next?
@@ -477,15 +477,17 @@ print(f"C5 would be contradicted for margins above {least:.2f} points.")
 # <details>
 # <summary>Show the reasoning</summary>
 #
-# One choice is "FRR-FLFT makes the prediction rest more on the picture: E16 − E14 is above one
-# point". It is contradicted, although the same comparison gains more than nine points of CIFAR-Avg.
-# A next step is to train FRR-L again on E16's better features, and
+# One choice is "FRR-FLFT (E16) beats its control (E14) by over a point of CIFAR-Rand". It is
+# contradicted, although the same comparison gains nine points of CIFAR-Avg.
+# A next step is to train FRR-L again on the better features, and
 # [chapter 8](08_when_frr_fails.ipynb) has other heads to try there.
 #
 # </details>
 
 # %% tags=["hide-cell"]
 rand = 100 * regimes["cifar_rand"]
-reliance = Interval.of(rand["E16"] - rand["E14"])
-assert reliance.high <= 1 and (cifar_avg["E16"] - cifar_avg["E14"]).mean() > 9
-print(f"On CIFAR-Rand, E16 − E14 = {reliance:+.1f}")
+reliance = Interval.of(rand["E16-printed"] - rand["E14-printed"])
+print(f"On CIFAR-Rand, FRR-FLFT gains {reliance:+.1f} on its control.")
+
+# %% tags=["remove-cell"]
+assert reliance.high <= 1 and round(effects["FRR-FLFT over its control"][0].mean) == 9

@@ -7,9 +7,10 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 
+from frrkit.reporting.evidence import evidence_of
 from frrkit.reporting.intervals import Interval
+from frrkit.reporting.names import named
 from frrkit.reporting.style import BLUE, GREY, ORANGE, VERMILION, new_figure
 
 # Each verdict has a sign as well as a colour, which not everyone can tell apart.
@@ -28,7 +29,7 @@ def bullets(table: pd.DataFrame) -> str:
     rows = table.to_dict("records")
     return "\n".join(
         f"- *{r['claim']}* **{_verdict(r).capitalize()}** "
-        f"([{r['id']}](13_scorecard.ipynb#claim-{r['id'].lower()}))."
+        f"([{r['id']}](13_scorecard.ipynb#{_anchor(r)}))."
         for r in rows
     )
 
@@ -47,55 +48,64 @@ def _card(row: Mapping[Any, Any]) -> str:
     data = re.sub(r"\b(mnist|cifar10)\b", lambda name: _DATA_NAMES[name[0]], row["data"])
     basis = f"{row['scale'].capitalize()} scale, {row['seeds']} seeds, on {data}. "
     small = f"{basis if row['seeds'] else ''}Rule: {row['rule']}"
+    address, place = evidence_of(row["id"])
     return (
-        f'<div style="border-left: 4px solid {colour}; padding-left: 0.8em; margin: 1.1em 0">'
+        f'<div id="{_anchor(row)}" '
+        f'style="border-left: 4px solid {colour}; padding-left: 0.8em; margin: 1.1em 0">'
         f"<b>{row['id']}, {_verdict(row)}.</b> <i>{escape(row['claim'])}</i><br>"
-        f"<b>Published:</b> {escape(row['published'])}<br>"
-        f"<b>{_EVIDENCE[row['source']]}:</b> {escape(row['evidence'])}<br>"
-        f'<div style="font-size: 0.85em; opacity: 0.8">{escape(small)}</div></div>'
+        f"<b>Published:</b> {_in_words(row['published'])}<br>"
+        f"<b>{_EVIDENCE[row['source']]}:</b> {_in_words(row['evidence'])}<br>"
+        f'<div style="font-size: 0.85em"><a href="{address}">{escape(place)}</a>. '
+        f'<span style="opacity: 0.8">{_in_words(small)}</span></div></div>'
     )
 
 
-def plot_verdicts(table: pd.DataFrame, parts: Mapping[str, str]) -> Figure:
-    """A tile for each claim. `parts` names the rows, by the letter that their ids begin with."""
-    figure, axes = new_figure(6, 0.4 + 0.72 * len(parts))
-    rows = [table[table["id"].str[0] == letter] for letter in parts]
-    for line, (title, claims) in enumerate(zip(parts.values(), rows, strict=True)):
-        axes.text(0, line - 0.04, title, size=12, va="bottom")
-        for place, (name, verdict) in enumerate(zip(claims["id"], claims["verdict"], strict=True)):
-            sign, colour = _LOOKS[verdict]
-            axes.add_patch(Rectangle((place, line), 0.92, 0.6, color=colour))
-            centre = (place + 0.46, line + 0.32)
-            style = {"ha": "center", "va": "center", "weight": "bold", "linespacing": 1}
-            axes.text(*centre, f"{name}\n{sign}", color="white", size=11, **style)
-    axes.set(xlim=(0, max(map(len, rows))), ylim=(len(parts) - 0.3, -0.4))
-    axes.set_axis_off()
+def _in_words(text: str) -> str:
+    """With regimes by name. A name may hold a comma, so in a subtraction each gets quotes."""
+    return escape(re.sub(r"\bE\d+(-[a-z]+)?", lambda code: f"“{named(code[0])}”", text))
+
+
+def _anchor(row: Mapping[Any, Any]) -> str:
+    return f"claim-{row['id'].lower()}"
+
+
+def tiles(table: pd.DataFrame, parts: Mapping[str, str]) -> str:
+    """HTML with a link to each claim's card. `parts` names the rows, by their ids' letter."""
+    rows = [
+        f'<div style="margin-top: 0.7em">{escape(title)}</div>'
+        '<div style="display: flex; flex-wrap: wrap; gap: 4px">'
+        f"{''.join(map(_tile, table[table['id'].str[0] == letter].to_dict('records')))}</div>"
+        for letter, title in parts.items()
+    ]
     counts = table["verdict"].value_counts()
-    found = {verdict: look for verdict, look in _LOOKS.items() if verdict in counts}
-    figure.legend(
-        [Rectangle((0, 0), 1, 1, color=colour) for _, colour in found.values()],
-        [f"{sign} {verdict}: {counts[verdict]}" for verdict, (sign, _) in found.items()],
-        loc="outside lower left",
-        ncols=len(found),
-        frameon=False,
-        fontsize=10,
-        handletextpad=0.4,
-        handlelength=1,
-        columnspacing=1,
+    key = (
+        f"{sign}\xa0{name}:\xa0{counts[name]}"
+        for name, (sign, _) in _LOOKS.items()
+        if name in counts
     )
-    return figure
+    return f'{"".join(rows)}<p style="margin-top: 0.7em">{" · ".join(key)}</p>'
+
+
+def _tile(row: Mapping[Any, Any]) -> str:
+    sign, colour = _LOOKS[row["verdict"]]
+    words = escape(f"{row['id']}, {_verdict(row)}: {row['claim']}")
+    return (
+        f'<a href="#{_anchor(row)}" title="{words}" aria-label="{words}" style="width: 3.1em; '
+        f"padding: 0.3em 0; background-color: {colour}; color: white; font-weight: bold; "
+        f'line-height: 1.2; text-align: center; text-decoration: none">{row["id"]}<br>{sign}</a>'
+    )
 
 
 def plot_effects(effects: Mapping[str, tuple[Interval, float]]) -> Figure:
     """Each comparison's recorded interval, beside the published difference."""
-    figure, axes = new_figure(6, 1.1 + 0.3 * len(effects))
+    figure, axes = new_figure(6.4, 1.1 + 0.42 * len(effects))
     ours, theirs = zip(*effects.values(), strict=True)
     lines = range(len(effects))
     axes.axvline(0, color=GREY, linewidth=0.8)
     means, errors = [gain.mean for gain in ours], [gain.high - gain.mean for gain in ours]
     axes.errorbar(means, lines, xerr=errors, fmt="o", color=BLUE, label="recorded, 95% interval")
     axes.plot(theirs, lines, "D", color=ORANGE, label="published")
-    axes.set_yticks(lines, list(effects))
+    axes.set_yticks(lines, list(effects), fontsize=9)
     axes.invert_yaxis()
     axes.set_xlabel("gain, in points of accuracy")
     figure.legend(loc="outside upper right", ncols=2, frameon=False)

@@ -1,26 +1,58 @@
+import re
+
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
+from docutils.nodes import make_id
 from scipy import stats
 
 from frrkit.claims import verdicts
+from frrkit.claims.scorecard import CLAIMS
 from frrkit.exercises import Hint, check
-from frrkit.reporting.scorecard import cards, plot_verdicts
+from frrkit.reporting.evidence import evidence_of
+from frrkit.reporting.names import REGIME_NAMES, named
+from frrkit.reporting.scorecard import cards, tiles
+from tools.chapters import BOOK, read
 
 
 def test_a_card_says_whose_figures_it_shows_and_keeps_them_as_text():
     ours = verdicts(["M5"]).assign(evidence="1 < 2 <b>")
     text = BeautifulSoup(cards(ours), "html.parser").get_text()
-    assert "Published: E8 − E4 = +6.4" in text and "Recorded: 1 < 2 <b>" in text
+    assert "Published: “new head with FRR” − “new head” = +6.4" in text
+    assert "Recorded: 1 < 2 <b>" in text
     assert "Recorded" not in cards(verdicts(["M5"], scale="paper"))
 
 
-def test_the_tiles_are_counted():
-    figure = plot_verdicts(verdicts(["C1", "C3", "M8"]), {"C": "Digits", "M": "Pairs"})
-    assert [text.get_text() for text in figure.legends[0].texts] == [
-        "✓ holds: 2",
-        "✗ contradicted: 1",
-    ]
+def test_each_tile_links_to_its_card_and_they_are_counted():
+    judged = verdicts(["C1", "C3", "M8"])
+    page = BeautifulSoup(
+        tiles(judged, {"C": "Digits", "M": "Pairs"}) + cards(judged), "html.parser"
+    )
+    targets = [page.select_one(tile["href"]) for tile in page.select("a[href^='#']")]
+    assert [card.b.text for card in targets] == ["C1, holds.", "C3, holds.", "M8, contradicted."]
+    assert " ".join(page.p.text.split()) == "✓ holds: 2 · ✗ contradicted: 1"
+
+
+@pytest.mark.parametrize("claim", CLAIMS)
+def test_each_claims_evidence_is_a_section_of_the_book(claim):
+    address, words = evidence_of(claim)
+    chapter, _, anchor = address.partition("#")
+    heading = words.partition(": ")[2]
+    text = "\n".join(cell.source for cell in read(BOOK / chapter).cells)
+    assert f"\n## {heading}\n" in text and anchor == make_id(heading)
+
+
+def test_a_name_replaces_a_whole_code_and_nothing_else():
+    assert named("E1, E16-printed, E19, RE1") == (
+        "ordinary network, FRR tuning, frozen FRR head (as printed), E19, RE1"
+    )
+
+
+def test_the_notation_maps_every_regime():
+    page = (BOOK / "notation.md").read_text(encoding="utf-8")
+    assert {
+        code: name for name, code in re.findall(r"^\| (.+?) \| (E\d+) ", page, re.M)
+    } == REGIME_NAMES
 
 
 def judged_by(interval):
