@@ -3,10 +3,9 @@
 #
 # **How is a method judged fairly, and how does selection change the winner?**
 #
-# Until now we built our own shortcuts, so we knew what to test for. Real shifts come without
-# instructions. And we allowed ourselves a luxury: we chose hyperparameters on shifted validation
-# data. Someone who really faces an unknown domain has no such data. This chapter is about the rules
-# that take the luxury away.
+# Until now we built our own shortcuts, so we knew what to test for. We also allowed ourselves a
+# luxury: we chose hyperparameters on shifted validation data. Someone who really faces an unknown
+# domain has no such data. This chapter is about the rules that take the luxury away.
 #
 # By the end you will be able to:
 #
@@ -68,12 +67,17 @@ from frrkit.claims.domainbed import accuracy_by_trial
 from frrkit.data import load_domains
 from frrkit.exercises import check
 from frrkit.experiments import domainbed
-from frrkit.experiments.domainbed.protocol.seeds import split
 from frrkit.experiments.domainbed.run import plan
 from frrkit.experiments.domainbed.sweeps.cost import count_images
 from frrkit.reporting import show
-from frrkit.reporting.domains import as_printed, plot_by_rule, plot_domains, plot_validation
-from frrkit.reporting.intervals import Interval, mean_and_spread
+from frrkit.reporting.domains import (
+    as_printed,
+    candidates_of,
+    plot_by_rule,
+    plot_domains,
+    plot_validation,
+)
+from frrkit.reporting.intervals import mean_and_spread
 
 # %% [markdown]
 # ## Four ways to draw a dog
@@ -103,7 +107,7 @@ show(
 # Many methods had claimed a win at this game when
 # [Gulrajani and Lopez-Paz (2021)](https://arxiv.org/abs/2007.01434) reran them under one set of
 # rules, which they called **DomainBed**. Given the same network, augmentation and tuning as the
-# others, plain ERM was about as good as any. Here is the part of their protocol that matters most.
+# others, ordinary training (ERM) was about as good as any. Here is the part of their protocol that matters most.
 #
 # ## Who may see what
 #
@@ -115,26 +119,20 @@ show(
 # | Training domains | Trains the network | May choose among networks |
 # | Test domain | Gives the score | Off limits, except to the oracle below |
 #
-# DomainBed has its own words for two things that we have met. What we called a seed is here a
-# **trial**: one repetition of everything, with new splits. (One try of some settings, which
-# earlier chapters called a trial, is here a *draw*.) The splits depend only on the trial and the domain, so all methods get the same ones, and
-# we can compare methods trial by trial.
-
-# %%
-inside, outside = split(2048, trial_seed=0, domain=0)  # the 2,048 paintings
-assert not set(inside) & set(outside)
-len(inside), len(outside)
-
-# %% [markdown]
-# Within a trial each method gets a **random search**: a fixed number of draws of its
-# hyperparameters, from ranges that are declared beforehand. Each draw is trained, and measured at
-# regular **checkpoints**. That leaves a heap of candidates, and only one may be scored.
+# A method is a recipe with hyperparameters, so each gets a **random search**. Three words describe it.
 #
-# Let us make such a heap. To be quick, we freeze a ResNet-18 that was pretrained on ImageNet and
-# train only its head, by ERM, with the sketches held out.
+# - A **draw** is one setting of the hyperparameters, from ranges that are declared beforehand.
+# - A **checkpoint** is a draw's network after some number of steps. Each is a *candidate*, and only
+#   one candidate may be scored.
+# - A **trial** is one repetition of the whole search, with its own seed and its own splits. All
+#   methods get the same splits in a trial, so we can compare them trial by trial.
+#
+# Let us run one trial, with four draws and three checkpoints of each. To be quick, we freeze a
+# ResNet-18 that was pretrained on ImageNet and train only its head, by ERM, with the sketches held out.
 
 # %% tags=["nbval-ignore-output"]
-results = domainbed.sweep(
+head_only = {"part": "head", "augment": False, "lr_factor": 100, "steps": 300, "eval_every": 100}
+swept = domainbed.sweep(
     "PACS",
     "ERM",
     chapter.scale,
@@ -143,19 +141,21 @@ results = domainbed.sweep(
     draws=4,
     pairs=True,  # for the second rule below
     device=chapter.device,
-    **{"part": "head", "augment": False, "lr_factor": 100, "steps": 300, "eval_every": 100},
+    **head_only,
 )
-results = results.set_index(["hparams_seed", "step"]).rename_axis(["draw", "step"])
+results = swept.set_index(["hparams_seed", "step"]).rename_axis(["draw", "step"])
 candidates = results[results["test_envs"] == "3"]
 (100 * candidates.filter(regex="_out_acc|env3_in")).round(1)
 
 # %% [markdown]
-# **Just run**, in per cent. Domains are numbered alphabetically, so the sketches are `env3`, and
-# steps count from 0. The column `env3_in_acc` is the score, and it differs from row to row. Which
-# row do we report? Not the best one: you could not pick it without labelled sketches, and if you
-# had those you would rather train on them.
+# **Just run**, in per cent. DomainBed calls a domain an *environment*, and numbers them alphabetically
+# from 0, so the sketches are `env3`. Steps count from 0 too. The column `env3_in_acc` is the score, and it differs from row to
+# row. Which row do we report? Not the best one: you could not pick it without labelled sketches, and if
+# you had those you would rather train on them.
 #
 # ## Three rules
+#
+# A **selection rule** gives each candidate a figure, and takes the one with the highest.
 #
 # **Training-domain validation** takes the candidate that does best on the out splits of the domains
 # that it trained on. It is honest and cheap. But it measures the wrong thing, since a shortcut
@@ -166,9 +166,9 @@ seen = candidates[["env0_out_acc", "env1_out_acc", "env2_out_acc"]]
 validation = {"training-domain": seen.mean(axis=1)}
 
 # %% [markdown]
-# **Leave-one-domain-out**, or leave-one-out for short, rehearses the shift. Train the same draw three more times, each time
-# without one *more* domain, and see how it does on that domain. It is honest too, but costs several
-# times as much, and the rehearsals have less data than the real thing.
+# **Leave-one-domain-out**, or leave-one-out for short, rehearses the shift. Train the same draw
+# three more times, each time without one *more* domain, and see how it does on that domain. It is
+# honest too, but costs several times as much, and the rehearsals have less data than the real thing.
 
 # %%
 pairs = {d: results[results["test_envs"] == f"{d}+3"] for d in (0, 1, 2)}
@@ -182,13 +182,12 @@ validation["leave-one-out"] = sum(runs[f"env{d}_in_acc"] for d, runs in pairs.it
 # %% tags=["nbval-ignore-output"]
 validation["oracle"] = candidates["env3_out_acc"].groupby("draw").tail(1)
 
-as_swept = results.rename_axis(["hparams_seed", "step"]).reset_index()
 chosen = {}
 for rule, values in validation.items():
     # A tie goes to the later draw, and then to the earlier step.
     draw, step = values.sort_index(ascending=[False, True]).round(9).idxmax()
     score = candidates["env3_in_acc"][draw, step]
-    assert score == domainbed.select(as_swept, rule)["test_accuracy"].item()
+    assert score == domainbed.select(swept, rule)["test_accuracy"].item()  # the library agrees
     chosen[rule] = {"draw": draw, "step": step, "score (%)": round(100 * score, 1)}
 pd.DataFrame.from_dict(chosen, orient="index")
 
@@ -198,31 +197,26 @@ pd.DataFrame.from_dict(chosen, orient="index")
 #
 # ## What validation can see
 #
-# We recorded a larger heap on frozen features: five methods, eight draws each, all four held-out
-# domains and three trials, which with the rehearsals makes 1,200 runs. The methods are ERM, FRR-L
-# with each of its three decoders, and FRR-L's control, which has $\lambda = 0$. Here are the first
-# trial's better candidates.
+# How good a guide is training-domain validation? We recorded a larger search on frozen features, with
+# five methods: ERM, FRR-L (a new head with FRR) with each of three decoders, and FRR-L's control, which
+# has $\lambda = 0$. Here are the first trial's better candidates, of all five together.
 
 # %%
 frozen = recorded("pacs-frozen")
-
-parts = []
-for env in range(4):
-    own = frozen[(frozen["test_envs"] == str(env)) & (frozen["trial_seed"] == 0)]
-    val = own[[f"env{d}_out_acc" for d in range(4) if d != env]].mean(axis=1)
-    part = pd.DataFrame({"val_accuracy": val, "test_accuracy": own[f"env{env}_in_acc"]})
-    assert len(part) == 160 and part.corr().iloc[0, 1] > 0.95
-
-    finalists = part[val > val.max() - 0.02]
-    assert finalists.corr().iloc[0, 1] < 0.5
-    assert 0.03 < np.ptp(finalists["test_accuracy"]) < 0.08
-    parts.append(part[val > val.max() - 0.08].assign(test_env=env))
-
+first_trial = candidates_of(frozen.query("trial_seed == 0"))
 show(
-    plot_validation(pd.concat(parts), ["paintings", "cartoons", "photos", "sketches"]),
+    plot_validation(first_trial, ["paintings", "cartoons", "photos", "sketches"], within=0.08),
     alt="Score against validation accuracy for each held-out domain. In three panels "
     "the score tends to rise with validation, but the best candidates form a tall cloud.",
 )
+
+# %% tags=["remove-cell"]
+assert len(frozen.groupby(["algorithm", "test_envs", "trial_seed", "hparams_seed"])) == 1200
+for _, part in first_trial.groupby("test_env")[["val_accuracy", "test_accuracy"]]:
+    assert len(part) == 160 and part.corr().iloc[0, 1] > 0.95
+    finalists = part[part["val_accuracy"] > part["val_accuracy"].max() - 0.02]
+    assert finalists.corr().iloc[0, 1] < 0.5
+    assert 0.03 < np.ptp(finalists["test_accuracy"]) < 0.08
 
 # %% [markdown]
 # **Recorded.** Over all 160 candidates of a panel, about half of which are off the plot to the
@@ -232,17 +226,23 @@ show(
 # points. The choice among finalists is largely luck, and the luck is as large as the gains that
 # papers compete over.
 #
+# <details>
+# <summary>Fine print: the recorded search</summary>
+#
+# The network is a frozen ResNet-18 at 96 pixels. Each method had eight draws, for each of the four
+# held-out domains, in each of three trials. With the rehearsals that makes 1,200 runs. The decoders
+# are those of [chapter 8](08_when_frr_fails.ipynb): the usual linear one, one that *shares* the head's
+# weights, and a *deeper* one with a hidden layer.
+#
+# </details>
+#
 # ## The rule picks the winner
 #
-# Now apply each rule to the whole heap, and average over the four domains.
+# Now apply each rule to every trial, and average over the four domains.
 
 # %%
 by_rule = {rule: accuracy_by_trial(frozen, rule) for rule in domainbed.RULES}
 means = pd.DataFrame({rule: trials.mean() for rule, trials in by_rule.items()})
-
-assert means.idxmax().tolist() == ["FRR-L-control", "FRR-L-shared", "ERM"]
-assert means.idxmin()[["training-domain", "oracle"]].tolist() == ["ERM", "FRR-L"]
-assert means["training-domain"].max() - means["training-domain"]["FRR-L"] < 0.05
 show(
     plot_by_rule(means),
     alt="Five methods under three rules. The lines cross: ERM is last under "
@@ -250,6 +250,16 @@ show(
 )
 
 # %%
+spreads = {rule: trials.agg(mean_and_spread) for rule, trials in by_rule.items()}
+pd.DataFrame(spreads).rename_axis(None)
+
+# %% tags=["remove-cell"]
+from frrkit.reporting.intervals import Interval
+
+assert means.idxmax().tolist() == ["FRR-L-control", "FRR-L-shared", "ERM"]
+assert means.idxmin()[["training-domain", "oracle"]].tolist() == ["ERM", "FRR-L"]
+assert means["training-domain"].max() - means["training-domain"]["FRR-L"] < 0.05
+assert round(np.ptp(means["training-domain"]), 1) == 0.1
 gains = {
     (rule, name): Interval.of(trials[name] - trials["ERM"])
     for rule, trials in by_rule.items()
@@ -259,17 +269,14 @@ clear = [pair for pair, gain in gains.items() if not gain.low < 0 < gain.high]
 assert len(gains) == 12 and clear == [("oracle", "FRR-L")]
 assert (means.mean().idxmin(), means.mean().idxmax()) == ("leave-one-out", "oracle")
 
-spreads = {rule: trials.agg(mean_and_spread) for rule, trials in by_rule.items()}
-pd.DataFrame(spreads).rename_axis(None)
-
 # %% [markdown]
-# **Recorded**: PACS, a frozen ResNet-18 at 96 pixels, mean ± standard deviation over three trials.
+# **Recorded**: per cent, as mean ± standard deviation over three trials.
 # Three rules crown three winners. ERM is last under training-domain validation, by about a tenth of
 # a point, and first under the oracle, while FRR-L goes from a tie for first to last. With these
 # very runs we could write a paper for FRR, or one against it.
 #
 # Neither would deserve to be believed. Of the twelve differences from ERM, one has a 95% interval
-# that excludes zero (FRR-L, under the oracle), and twelve tries will often give one by chance. When
+# that excludes zero (FRR-L, under the oracle), and twelve comparisons will often give one by chance. When
 # methods are close the ranking is noise, and freedom to pick the rule afterwards is freedom to pick
 # the winner. So fix the rule first.
 #
@@ -283,20 +290,30 @@ of_erm = figures.query("source == 'DomainBed results' and method == 'ERM'")
 of_erm = of_erm[of_erm["domain"] == "Avg"]
 of_erm = of_erm.pivot(index="dataset", columns="selection", values="accuracy")
 of_erm = of_erm.loc[["PACS", "ColoredMNIST"], list(domainbed.RULES)]
-assert (of_erm["oracle"] - of_erm["leave-one-out"]).round(1).tolist() == [3.7, 21.1]
 of_erm.rename_axis(index=None, columns="Published: ERM")
+
+# %% tags=["remove-cell"]
+assert (of_erm["oracle"] - of_erm["leave-one-out"]).round(1).tolist() == [3.7, 21.1]
 
 # %% [markdown]
 # **Published**, by DomainBed, for its full-size networks. The rule alone moves ERM by 3.7 points on
-# PACS, which is more than the paper's gain from FRR there, and by 21 on ColoredMNIST. That is not
-# chapter 1's data set, but a harder one that [chapter 11](11_invariance.ipynb) describes.
+# PACS, which is more than the paper's gain from FRR there. The second row is its version of IRM's Colored MNIST,
+# where it moves ERM by 21. That is a different and harder data set than our coloured MNIST, and
+# [chapter 11](11_invariance.ipynb) describes it.
 #
-# ## What the paper reports
+# ## Reading a published table
 #
-# [The paper](bibliography.md) uses training-domain validation, with a ResNet-50, on five data sets.
-# Beside PACS they are VLCS (four collections of photos), OfficeHome (everyday objects in four
-# styles), TerraIncognita (animals at four camera traps) and DomainNet (345 classes in six styles).
-# Open a table to see it domain by domain.
+# You can now put three questions to any table of this kind.
+#
+# 1. **Which rule chose?** An oracle's figure can't stand beside an honest one.
+# 2. **Did every row have the same search?** More draws or more steps are a gain in themselves
+#    (exercise 4).
+# 3. **Is the lead larger than the noise between trials?**
+#
+# Try them on [the FRR paper](bibliography.md). It trains a ResNet-50 on five data sets. Beside PACS
+# they are VLCS (four collections of photos), OfficeHome (everyday objects in four styles),
+# TerraIncognita (animals at four camera traps) and DomainNet (345 classes in six styles). Open a
+# table to see it domain by domain.
 
 # %%
 names = ["PACS", "VLCS", "OfficeHome", "TerraIncognita", "DomainNet"]
@@ -308,7 +325,7 @@ HTML(
     )
 )
 
-# %%
+# %% tags=["remove-cell"]
 errata = [(9, "SWAD+FRR", 53.2, 52.8), (10, "MIRO", 44.2, 44.0)]
 for number, method, printed, of_row in errata:
     row = figures.query(f"source == 'FRR Table {number}' and method == '{method}'")
@@ -316,13 +333,23 @@ for number, method, printed, of_row in errata:
     assert row["Avg"] == printed and abs(row.drop("Avg").mean() - of_row) < 0.06
 
 # %% [markdown]
-# **Published**; we have rerun none of these. Read them with two cautions. The rows were gathered
-# from several papers, and their protocols differ. DomainBed's rows have 20 draws and 3 trials, and
-# give a standard error. FRR's have 8 draws and 5 seeds, and give a standard deviation. Three later
-# methods train three times as long on DomainNet: SWAD and SMA, which average the weights, and MIRO,
-# which keeps the features near the pretrained ones. And two averages don't follow from their rows:
-# SWAD+FRR's 53.2 in Table 9 should be 52.8, and MIRO's 44.2 in Table 10 should be 44.0. The manual
-# [describes the methods](../docs/methods.md), and names those that are only figures here.
+# **Published**; we have rerun none of these. The first answer is good: the rule is training-domain
+# validation. The second is no. The rows were gathered from several papers, whose searches and lengths of
+# training differ. The third needs care, since the ± is a standard error in some rows and a standard
+# deviation in others.
+#
+# <details>
+# <summary>Fine print: how the rows differ, and two slips</summary>
+#
+# DomainBed's rows have 20 draws and 3 trials, and give a standard error. FRR's have 8 draws and 5 seeds,
+# and give a standard deviation. Three later methods train three times as long on DomainNet: SWAD and
+# SMA, which average the weights, and MIRO, which keeps the features near the pretrained ones. The manual
+# [describes the methods](../docs/methods.md).
+#
+# Two averages don't follow from their rows: SWAD+FRR's 53.2 in Table 9 should be 52.8, and MIRO's 44.2
+# in Table 10 should be 44.0.
+#
+# </details>
 #
 # ## Running it at full size
 #
@@ -368,10 +395,12 @@ pd.DataFrame.from_dict(bill, orient="index").round().astype(int)
 
 # %% [markdown]
 # **An estimate.** The images are counted, but the speed is assumed: **we have never run this scale
-# to the end**. (An H100 is [several times as fast](../docs/performance.md#on-a-gpu).) The command times a few steps on your own device, and prints
-# its estimate before it starts. At the assumed speed the check is an afternoon, and the whole table is months of one
-# GPU. That is why papers copy each other's rows, and why the next chapter uses a smaller network.
-# The [manual](../docs/domainbed.md) has every setting.
+# to the end**. At that speed the check is an afternoon, and the whole table is months of one GPU. That
+# is why papers copy each other's rows, and why the next chapter uses a smaller network.
+#
+# An H100 is [several times as fast](../docs/performance.md#on-a-gpu). The command times a few steps on
+# your own device, and prints its estimate before it starts. The [manual](../docs/domainbed.md) has
+# every setting.
 #
 # ## Summary
 #
@@ -400,9 +429,14 @@ pd.DataFrame.from_dict(bill, orient="index").round().astype(int)
 # </details>
 
 # %% tags=["hide-cell"]
-for dataset, n_runs in (("PACS", 10), ("DomainNet", 21)):
+n_runs = {}
+for dataset in ("PACS", "DomainNet"):
     [(_, jobs)] = plan(dataset, "ERM", "paper", seeds=[0], draws=1, pairs=True)
-    assert len(jobs) == n_runs
+    n_runs[dataset] = len(jobs)
+n_runs
+
+# %% tags=["remove-cell"]
+assert n_runs == {"PACS": 10, "DomainNet": 21}
 
 # %% [markdown]
 # **2. Why two splits of the test domain?** Twenty candidates all have a true accuracy of 60%. You
@@ -413,7 +447,7 @@ for dataset, n_runs in (("PACS", 10), ("DomainNet", 21)):
 # <summary>Show the reasoning</summary>
 #
 # One measurement has a standard deviation of $\sqrt{0.6 \cdot 0.4 / 400} = 2.4$ points, and the
-# largest of 20 normal draws lies about 1.9 deviations above their mean. So you see 64.6%, and fresh
+# largest of 20 such errors lies about 1.9 deviations above their mean. So you see 64.6%, and fresh
 # images give 60%. The oracle chooses on one split and is scored on another, so it is spared this
 # bias. Its advantage is real knowledge of the test domain.
 #
@@ -421,11 +455,14 @@ for dataset, n_runs in (("PACS", 10), ("DomainNet", 21)):
 
 # %% tags=["hide-cell"]
 seen = np.random.default_rng(0).binomial(400, 0.6, size=(20_000, 20)).max(axis=1) / 400
+print(f"The best of twenty seems to score {seen.mean():.1%}.")
+
+# %% tags=["remove-cell"]
 assert round(seen.mean(), 3) == 0.646
 
 # %% [markdown]
 # **3. Catch a rule peeking.** Write training-domain validation for any test domain. Then replace
-# every accuracy on the sketches in `as_swept` by a random number, and run `domainbed.select` again.
+# every accuracy on the sketches in `swept` by a random number, and run `domainbed.select` again.
 # Which rules must make the same choice as before?
 #
 # ```python
@@ -460,8 +497,8 @@ check("9.3", honest_score)
 def choices(rule):
     rng, found = np.random.default_rng(0), set()
     for _ in range(8):
-        noise = {f"env3_{part}_acc": rng.random(len(as_swept)) for part in ("in", "out")}
-        [row] = domainbed.select(as_swept.assign(**noise), rule).itertuples()
+        noise = {f"env3_{part}_acc": rng.random(len(swept)) for part in ("in", "out")}
+        [row] = domainbed.select(swept.assign(**noise), rule).itertuples()
         found.add((row.hparams_seed, row.step))
     return found
 
@@ -490,5 +527,7 @@ by_budget = {
     n: accuracy_by_trial(of_frr[of_frr["hparams_seed"] <= n])["FRR-L"].mean()
     for n in (1, 2, 4, 8)  # draws
 }
-assert round(by_budget[8] - by_budget[1]) == 15 and by_budget[8] - by_budget[4] < 1
 pd.Series(by_budget, name="accuracy (%)").rename_axis("draws").round(1).to_frame().T
+
+# %% tags=["remove-cell"]
+assert round(by_budget[8] - by_budget[1]) == 15 and by_budget[8] - by_budget[4] < 1

@@ -3,9 +3,9 @@
 #
 # **Does it help on real images, alone and with weight averaging?**
 #
-# On digits glued to pictures, FRR's last stage worked. But we had
-# built that problem to order, with a tower for the shortcut and a tower for the rest. Now we try it
-# where nobody has separated the two, under the rules of [chapter 9](09_domainbed.ipynb).
+# On digits glued to pictures, FRR's last stage worked. But we had built that problem to order, with a
+# tower for the shortcut and a tower for the rest. Now we try it where nobody has separated the two,
+# under the rules of [chapter 9](09_domainbed.ipynb).
 #
 # By the end you will be able to:
 #
@@ -71,7 +71,12 @@ from frrkit.experiments import domainbed
 from frrkit.experiments.domainbed.protocol.hparams import draw_hparams, head_space
 from frrkit.models import LinearModel, extract_features
 from frrkit.reporting import show
-from frrkit.reporting.domains import as_printed, plot_gain_by_strength, plot_valley
+from frrkit.reporting.domains import (
+    as_printed,
+    plot_gain_by_strength,
+    plot_valley,
+    scores_by_domain,
+)
 from frrkit.reporting.intervals import Interval, mean_and_spread
 from frrkit.reporting.paired import plot_paired
 from frrkit.reporting.scorecard import bullets
@@ -80,37 +85,37 @@ from frrkit.training import SMA, SWAD
 # %% [markdown]
 # ## What the paper found
 #
-# Here is Table 1 of [the paper](bibliography.md), in per cent. "+FRR-L" adds the second of
-# [chapter 4](04_replication.ipynb)'s three stages to a method, and "+FRR" adds the second and the
-# third. The [related work](related_work.md) introduces the other methods.
+# Recall the three stages. Ordinary training (ERM) comes first. **FRR-L** then trains a new head with
+# FRR on the frozen features, and **FRR-FLFT** tunes the features under that head, frozen in its turn.
+# In Table 1 of [the paper](bibliography.md), "+FRR-L" adds the second stage to a method, and "+FRR"
+# adds both. SMA and SWAD come later in this chapter, and the [related work](related_work.md) has the rest.
 
 # %%
 figures = published("domainbed")
 as_printed(figures, "FRR Table 1")
 
-# %%
+# %% tags=["remove-cell"]
 table = figures.query("source == 'FRR Table 1'").pivot(index="method", columns="dataset")
 table = table["accuracy"]
 lead = (table.loc["ERM+FRR"] - table.loc["ERM"]).round(1)
 assert lead[["Avg", "TerraIncognita", "PACS"]].tolist() == [3.5, 8.0, 2.0]
-assert round(lead.drop(["Avg", "TerraIncognita"]).mean(), 1) == 2.3
+assert 0.4 < lead["TerraIncognita"] / lead.drop("Avg").sum() < 0.5
 assert round(table["PACS"]["ERM+FRR-L"] - table["PACS"]["ERM"], 1) == 0.2
 assert round(table.loc["SWAD+FRR"].drop("Avg").mean(), 1) == 67.8
 
 # %% [markdown]
-# **Published**: ResNet-50, training-domain validation. FRR leads ERM by 3.5 points on average.
-# Before we try to repeat that, notice three things. Nearly half of the total comes from
-# TerraIncognita, at +8.0; the other four average +2.3. On PACS, the one data set that we can
-# afford, FRR-L adds 0.2 and the whole recipe 2.0, so those are the effects that we are looking for.
-# And FRR trains for 8,000 steps more than the ERM row, with a search of its own. No row says what
-# those steps would have done *without* the penalty. (The last average is also a slip: its row gives
-# 67.8.)
+# **Published**: per cent, with a ResNet-50 and training-domain validation. FRR leads ERM by 3.5 points
+# on average, though nearly half of that comes from TerraIncognita. On PACS, the one data set that we
+# can afford, FRR-L adds 0.2 and the whole recipe 2.0. Those are the effects that we are looking for.
+#
+# One row is missing. FRR trains for 8,000 steps more than ERM, with a search of its own, and nothing
+# says what those steps would have done *without* the penalty. So we give each stage a **control**: the
+# same start, steps and batches, with $\lambda = 0$.
 #
 # ## Three stages on real images
 #
 # To fit a laptop, we take a pretrained ResNet-18, shrink the images, and train only the last of its
-# four blocks of layers. The earlier layers are frozen, so each image passes them once, without
-# augmentation. Here we hold out the sketches, and run FRR and its control.
+# four blocks of layers. Here we hold out the sketches, and run FRR and its control.
 
 # %% tags=["nbval-ignore-output"]
 where = {"scale": chapter.scale, "seed": chapter.seed, "device": chapter.device}
@@ -120,7 +125,7 @@ control = domainbed.train("PACS", "FRR-control", "sketch", **where)
 live = pd.concat([frr.to_frame(), control.to_frame()[1:]]).set_index("method")
 (100 * live[["val_accuracy", "test_accuracy"]]).round(1)
 
-# %%
+# %% tags=["remove-cell"]
 as_measured = chapter.is_default and not live["stand_in"].any()
 if as_measured:
     assert (live["val_accuracy"] > live["test_accuracy"] + 0.05).all()
@@ -140,8 +145,12 @@ if as_measured:
 # small shift of the basin, such as a new domain brings, should do less harm.
 #
 # **SMA** (the *simple moving average* of [Arpit et al., 2022](https://arxiv.org/abs/2110.10832))
-# takes the mean of all the weights after some starting step. A linear head on ERM's features trains
-# fast enough to check that by hand.
+# takes the mean of all the weights $\theta_t$ from some starting step $s$ to the last, $n$:
+#
+# $$\bar\theta = \frac{\theta_s + \theta_{s+1} + \dots + \theta_n}{n - s + 1} .$$
+#
+# A linear head trains fast enough to check that by hand. We set one up on the features of the ERM
+# network above.
 
 # %% tags=["nbval-ignore-output"]
 erm = frr.parent.parent.run
@@ -155,7 +164,12 @@ data = Dataset("ERM's features", splits)
 linear = LinearModel(model.head.in_features, 7)
 head = frrkit.Stage(start=linear, data=data, steps=8, batch_size=16, lr=0.005)
 
+# %% [markdown]
+# Stop its training after 5, 6, 7 and 8 steps, and take the mean. That is what the library's SMA gives
+# in one run.
 
+
+# %% tags=["nbval-ignore-output"]
 def weights(**changes):
     return frrkit.run(head.replace(**changes), device=chapter.device).model().head.weight
 
@@ -188,7 +202,7 @@ summary = inside.agg(["min", "mean", "max"]).rename(index="single checkpoints, {
 summary.loc["averaged weights"] = [100 * swad.accuracy(s) for s in ("val", "test_in")]
 summary.round(1).set_axis(["validation", "sketches"], axis=1)
 
-# %%
+# %% tags=["remove-cell"]
 if as_measured:
     assert np.ptp(inside["test_in_accuracy"]) > 3
     assert abs(100 * swad.accuracy("val") - inside["val_accuracy"].mean()) < 4
@@ -201,31 +215,34 @@ if as_measured:
 # ## The record
 #
 # The runs above were a rehearsal. For the record we took a far better backbone: DINOv2-S, a small
-# vision transformer that was pretrained without labels. We used all of PACS at 154 pixels and two augmented views of each image. We trained its last block for
-# 120 steps, by when validation has levelled off, and FRR-FLFT took as many again. FRR follows the paper's
-# Algorithm 1, without our decoder refit.
-#
-# Every method had three draws of its hyperparameters in each trial. Each held-out domain had a search of
-# its own, by validation on the other three, so no domain chose its own draw or checkpoint. (The steps and
-# the range of rates, which all methods share, come from ERM's validation accuracy with sketches held out.)
+# vision transformer that was pretrained without labels. We trained its last block, held out each domain
+# in turn, and gave every method the same search.
 #
 # Before the runs we also named a **positive control**: an effect so well established that a sound set-up
-# should show it. Ours is that SWAD beats ERM, by 2.6 points on PACS in the paper's table. If we can't see that, our
-# failing to see FRR's gain means little.
+# should show it. Ours is that SWAD beats ERM, by 2.6 points on PACS in the paper's table. If we can't see
+# that, our failing to see FRR's gain means little.
+#
+# <details>
+# <summary>Fine print: the set-up and the search</summary>
+#
+# We used all of PACS at 154 pixels, with two augmented views of each image. The block trained for 120
+# steps, by when validation has levelled off, and FRR-FLFT took as many again. FRR follows the paper's
+# Algorithm 1, without our refit of the decoder.
+#
+# Every method had three draws in each trial. Each held-out domain had a search of its own, by validation
+# on the other three, so no domain chose its own draw or checkpoint. The steps and the range of rates,
+# which all methods share, come from ERM's validation accuracy with the sketches held out.
+#
+# </details>
 
 # %%
 results = recorded("pacs")
-trials = accuracy_by_trial(results)[results["algorithm"].unique()]
-
 chosen = domainbed.select(results, "training-domain")
-by_domain = 100 * chosen.pivot_table("test_accuracy", "algorithm", "test_env")
-by_domain.columns = ["paintings", "cartoons", "photos", "sketches"]
-scores = by_domain.round(1)
-scores["average"] = trials.agg(mean_and_spread)
-scores["validation"] = (100 * chosen.groupby("algorithm")["val_accuracy"].mean()).round(1)
-scores.loc[trials.columns].rename_axis(None)
+scores = scores_by_domain(chosen, ["paintings", "cartoons", "photos", "sketches"])
+scores
 
 # %%
+trials = accuracy_by_trial(results)
 rows = (trials / 100).rename_axis("seed").melt(ignore_index=False, value_name="score")
 show(
     plot_paired(rows.reset_index(), "algorithm", "ERM", "score"),
@@ -246,16 +263,16 @@ for name in ("FRR-L", "FRR-L-control"):
     assert scores["validation"][name] > scores["validation"]["ERM"] + 0.3
 
 # %% [markdown]
-# **Recorded**: training-domain validation, as mean ± standard deviation over four trials. ERM is
-# well above the paper's 85.5, so the network is not the weak point. **But the positive control
-# fails.** SWAD does not clearly beat ERM. Four trials resolve only about two points, and at 90% there is
-# less to gain. Or one block, trained this briefly, may not wander enough for an average to help. Whatever the
-# cause, this set-up misses a gain that is well established. So although no method clearly beats ERM here, **we claim nothing about FRR's
-# gain from it**.
+# **Recorded**: per cent under training-domain validation, as mean ± standard deviation over four trials,
+# each with its own seed.
+# No method clearly beats ERM, which is well above the paper's 85.5. **But the positive control fails**:
+# SWAD does not clearly beat it either. Four trials resolve only about two points, and at 90% there is
+# less to gain. Or one block, trained so briefly, may not wander enough for an average to help. Whatever
+# the cause, this set-up misses a known gain, so **it can't rule out FRR's**.
 #
-# One detail is worth noting. A new head gains in *validation*, with or without the penalty, and shows no clear
-# gain on the unseen domain. So that gain comes from the extra stage and its search, which is why a method with extra stages needs a control.
-# A control also shares its method's luck, so it gives a closer comparison than ERM does:
+# Now read the table's last column. A new head gains in *validation*, with or without the penalty. So that gain
+# comes from the extra stage and its search, which is why a method with extra stages needs a control.
+# A control also shares its method's luck, and so gives a closer comparison than ERM does:
 
 # %%
 names = ("FRR-L", "FRR", "SWAD+FRR")
@@ -270,9 +287,9 @@ assert all(own.low < 0 and own.high < 2 for own in gains.values())
 #
 # ### A head alone
 #
-# Heads on frozen features are cheap, so for FRR-L we could afford ten trials of four draws. We did so on
-# DINOv2-S, and on the paper's own ResNet-50 at 224 pixels. The *oracle* chooses on the test domain, and so
-# shows what each method could do at best. (Frozen, the ResNet is far weaker than when it is trained.)
+# Heads on frozen features are cheap, so for FRR-L we could afford ten trials. We ran them on DINOv2-S,
+# and on the paper's own ResNet-50. The oracle's rows show what FRR-L could do if it were tuned on the
+# test domain.
 
 # %%
 backbones = {"DINOv2-S": recorded("pacs-heads"), "ResNet-50": recorded("pacs-heads-resnet50")}
@@ -281,12 +298,17 @@ on_frozen = {
     for backbone, runs in backbones.items()
     for rule in ("training-domain", "oracle")
 }
-columns = {}
-for label, own in on_frozen.items():
-    columns[label] = own.agg(mean_and_spread)
-    for rival in ("ERM", "FRR-L-control"):
-        columns[label][f"FRR-L over {rival}"] = f"{Interval.of(own['FRR-L'] - own[rival]):+.1f}"
-pd.DataFrame(columns).rename_axis(None)
+
+
+def compare(own):
+    return {
+        "FRR-L over its control": f"{Interval.of(own['FRR-L'] - own['FRR-L-control']):+.1f}",
+        "FRR-L over ERM": f"{Interval.of(own['FRR-L'] - own['ERM']):+.1f}",
+        "ERM's score": mean_and_spread(own["ERM"]),
+    }
+
+
+pd.DataFrame({label: compare(own) for label, own in on_frozen.items()}).T
 
 # %% tags=["remove-cell"]
 over_control = [Interval.of(own["FRR-L"] - own["FRR-L-control"]) for own in on_frozen.values()]
@@ -295,20 +317,27 @@ dino = on_frozen["DINOv2-S", "training-domain"]
 assert all(Interval.of(dino[name] - dino["ERM"]).high < 0 for name in ("FRR-L", "FRR-L-control"))
 
 # %% [markdown]
-# **Recorded**: per cent, with 95% intervals. The intervals against the control are tight. On both backbones
-# and under both rules, the penalty adds nothing that we can see, and less than a point at most. On
-# DINOv2-S, FRR-L is behind ERM. But so is its control, so most of that gap is not the penalty's doing. Under
-# the paper's protocol ERM also searches over dropout and weight decay, and a new head does not.
+# **Recorded**: points, with 95% intervals. On both backbones and under both rules, the penalty adds
+# nothing that we can see, and less than a point at most. On DINOv2-S, FRR-L is behind ERM. But so is its
+# control, so most of that gap is not the penalty's doing.
 #
-# DiWA, which averages the weights of several *runs*, is in the
+# <details>
+# <summary>Fine print: the heads' search</summary>
+#
+# Each method had four draws in each trial. Under the paper's protocol ERM also searches over dropout and
+# weight decay, and a new head does not. The ResNet-50 saw 224 pixels; frozen, it is far weaker than when
+# it is trained. DiWA, which averages the weights of several *runs*, is in the
 # [manual](../docs/methods.md#a-short-run-of-each), alone and with FRR.
+#
+# </details>
 #
 # ## Looking for a reason
 #
 # ### Too weak, or harmful
 #
-# The paper draws $\lambda$ from $10^{-6}$ to 1. Is there a good value that validation overlooks? Each draw has a twin, its control, with the same rate and the
-# same batches. Here is what the penalty adds, draw by draw.
+# The paper draws $\lambda$ from $10^{-6}$ to 1. Is there a good value that validation overlooks? Each
+# draw has a twin, its control, with the same rate and the same batches. Here is what the penalty adds,
+# draw by draw, for each of the paper's three [norms](03_reconstruction.ipynb).
 
 # %%
 frozen = backbones["DINOv2-S"].query("algorithm in ['FRR-L', 'FRR-L-control']")
@@ -334,80 +363,94 @@ assert draws.loc[draws["gain"].idxmin(), "norm"] == "l1" and draws["gain"].min()
 # %% [markdown]
 # **Recorded**: 40 draws on DINOv2-S, each averaged over the four domains. The vertical axis is linear
 # within one point and logarithmic beyond. Below $10^{-4}$ the penalty does next to nothing. A strong one does
-# harm, most of all with `l1`. In between, no draw gains a point. So a search has little to find, which may be
-# why the three decoders all but tie.
+# harm, most of all with `l1`. In between, no draw gains a point. So a search has little to find.
 #
 # ### Is the disease there?
 #
 # FRR is meant for a shortcut that has been copied many times. Here the suspect is style, so we ask
-# `frrkit.diagnose` how many features follow the domain, and how many the class.
+# `frrkit.diagnose` how many of our ResNet-18's 512 features follow the domain, and how many the class,
+# at three thresholds of correlation.
 
 # %% tags=["nbval-ignore-output"]
 val = splits["val"]
 report = frrkit.diagnose(val.x, factors={"domain": val.factors["domain"], "class": val.y})
 report.counts([0.9, 0.7, 0.5])
 
-# %%
+# %% tags=["remove-cell"]
 if as_measured:
     assert report.counts([0.9])["domain"].item() == 0
 
+# %% [markdown]
+# **Just run.** No feature follows the domain closely. Here is the count after longer training, with the
+# *near-copies*: features that have a correlation of 0.9 or more with another.
+
+# %%
 measures = {
-    "copied_0.9": "have a near-copy (0.9)",
-    "copied_0.7": "have a partner (0.7)",
+    "copied_0.9": "have a near-copy",
     "domain_0.5": "follow the domain (0.5)",
     "class_0.5": "follow the class (0.5)",
-    "effective_rank": "effective rank",
 }
 features = recorded("pacs-replication").groupby("method", sort=False)[list(measures)]
-mean = features.mean()
-assert mean["copied_0.9"].max() < 1 and mean["domain_0.5"].between(16, 21).all()
-assert mean["class_0.5"]["ERM"] > 9 * mean["domain_0.5"]["ERM"]
-assert mean["effective_rank"].idxmin() == "FRR"
 features.agg(mean_and_spread).rename(columns=measures).rename_axis(None)
 
+# %% tags=["remove-cell"]
+mean = features.mean()
+assert mean["copied_0.9"].max() < 1 and round(mean["domain_0.5"]["ERM"]) == 17
+assert mean["class_0.5"]["ERM"] > 9 * mean["domain_0.5"]["ERM"]
+
 # %% [markdown]
-# Both tables count among the 512 features of a ResNet-18, at several thresholds of correlation. The first was **just
-# run**, on the three training domains. The second is **recorded**, after longer training at 96 pixels, on held-out images of all four,
-# and is the one that we describe. In [chapter 4](04_replication.ipynb) most features had a
-# near-copy. Here there is hardly one. After ERM only 17 features follow the domain even loosely,
-# and over nine times as many follow the class. Fine-tuning does make the features more alike, as
-# the effective rank shows, but what they come to share is the class. FRR adds a little to that.
+# **Recorded**: a ResNet-18 at 96 pixels, on held-out images of all four domains. In
+# [chapter 4](04_replication.ipynb) most features had a near-copy. Here there is hardly one. After ERM only
+# 17 features follow the domain even loosely, and over nine times as many follow the class.
 #
-# So by this test the disease is absent from the ResNet-18. These tables say nothing of DINOv2-S,
-# which gave the results above. The test has other limits: it sees only linear ties between
-# single features, and a shortcut need not be the domain. Nor is there a teacher, as in
-# [chapter 7](07_refining_the_features.ipynb): no part of this network knows the answer while
-# another sits idle.
+# So by this test FRR-L has no copies to discount. Nor has FRR-FLFT an obvious teacher, as it had in
+# [chapter 7](07_refining_the_features.ipynb), where one tower knew the answer while the other sat idle.
+# That is a likely reason, and no proof. The count is of the ResNet-18, and not of DINOv2-S. It sees only
+# linear ties between single features, and a shortcut need not be the domain.
 #
 # ## The verdicts
 #
-# The paper also compares the decoders, and finds the free linear one best on average. Its Table 5,
-# below, has no row for that decoder, whose figures are those of ERM+FRR-L in Table 1: 85.7, 68.4
-# and 53.7, which average 69.3.
+# Here are the paper's claims about this benchmark, and one question of our own. The claim about decoders
+# is judged on the ten trials of frozen DINOv2-S, where the three all but tie.
 
 # %%
-as_printed(figures, "FRR Table 5")
-
-# %%
-of_erm = figures.query("source == 'FRR Table 5' and method == 'ERM' and dataset != 'Avg'")
-assert round(of_erm["accuracy"].mean(), 1) == 66.0
-assert round(table.loc["ERM+FRR-L", of_erm["dataset"]].mean(), 1) == 69.3
-
 judged = verdicts(["D1", "D2", "D4", "D5", "D6"])
-assert judged["verdict"].tolist() == ["contradicted", *["inconclusive"] * 3, "contradicted"]
 Markdown(bullets(judged))
 
+# %% tags=["remove-cell"]
+assert judged["verdict"].tolist() == ["contradicted", *["inconclusive"] * 3, "contradicted"]
+assert np.ptp(dino[["FRR-L", "FRR-L-shared", "FRR-L-deeper"]].mean()) < 0.5
+assert gain("FRR-L", "ERM").low < 0 < gain("FRR-L", "ERM").high
+resnet = on_frozen["ResNet-50", "training-domain"]
+over_erm = Interval.of(resnet["FRR-L"] - resnet["ERM"])
+assert over_erm.low < 0 < over_erm.high
+
+decoders = figures.query("source == 'FRR Table 5'").pivot(index="method", columns="dataset")
+decoders = decoders["accuracy"]
+assert decoders["Avg"].tolist() == [65.3, 67.6, 67.6]
+assert round(decoders.loc["ERM"].drop("Avg").mean(), 1) == 66.0
+assert round(table.loc["ERM+FRR-L", decoders.columns.drop("Avg")].mean(), 1) == 69.3
+
 # %% [markdown]
-# The table is **Published** (its ERM row averages 66.0, not 65.3), and the verdicts are
-# **Recorded**. D3, on the invariance methods, waits for [the next chapter](11_invariance.ipynb).
+# **Recorded.** Be careful what you take from this. FRR-L loses to ERM only on frozen DINOv2-S, where its
+# control loses too. On the frozen ResNet-50, and on features that were trained on PACS as the paper's are,
+# we can't tell the two apart. The three open claims stay open because the positive control failed.
 #
-# Be careful what you take from this. D1 is contradicted only on frozen DINOv2-S, where the control trails
-# ERM too. On the frozen ResNet-50, and on features that were trained on PACS as the paper's are, we can't tell
-# FRR-L from ERM. For D2, D4 and D5 the positive control failed.
-# We ran one data set of
-# five, and trained one block for a fortieth of the paper's steps. The paper's largest gains are on data that
-# we never touched. We have not shown that its table is wrong, only that it lacks the control which would tell
-# the penalty from the extra training. `make gpu-campaign OPTIONS=--pacs` runs the protocol that would settle it.
+# We ran one data set of five, and trained one block for a fortieth of the paper's steps. The paper's
+# largest gains are on data that we never touched. We have not shown that its table is wrong, only that it
+# lacks the control which would tell the penalty from the extra training.
+# `make gpu-campaign OPTIONS=--pacs` runs the protocol that would settle it.
+#
+# <details>
+# <summary>Fine print: the paper's decoders, and two slips</summary>
+#
+# **Published.** Over three data sets, the paper's Table 5 gives 67.6 to both the shared and the deeper
+# decoder. It has no row for the free linear one, whose figures in Table 1 average 69.3.
+#
+# ERM's row in Table 5 averages 66.0, and not the printed 65.3. SWAD+FRR's row in Table 1 averages 67.8,
+# and not 67.9.
+#
+# </details>
 #
 # ## Summary
 #
@@ -419,7 +462,7 @@ Markdown(bullets(judged))
 # - A control that shares the method's luck gives a tighter interval than the baseline does.
 #
 # FRR never asked which domain an image came from. [Chapter 11](11_invariance.ipynb) meets the
-# methods that do.
+# methods that do, and compares them with FRR on PACS.
 #
 # ## Exercises
 #
@@ -478,8 +521,8 @@ assert loss(sum(heads) / 4) <= sum(map(loss, heads)) / 4
 
 # %% [markdown]
 # **3. How many trials?** The paper's gain for FRR-L on PACS is 0.2 points. Given the spread of our
-# paired differences between FRR-L and ERM on frozen DINOv2-S, about how many trials would shrink the 95% interval to
-# ±0.2?
+# paired differences between FRR-L and ERM on frozen DINOv2-S, about how many trials would shrink the
+# 95% interval to ±0.2?
 #
 # ```python
 # def trials_needed(differences, half_width):
@@ -496,7 +539,8 @@ assert loss(sum(heads) / 4) <= sum(map(loss, heads)) / 4
 #
 # With $n$ trials and a standard deviation $\sigma$, the half-width is about
 # $1.96\, \sigma/\sqrt n$. With $\sigma = 1.2$ points, $n = (1.96 \cdot 1.2 / 0.2)^2$, which is
-# about 140. With ten trials we could never have confirmed that figure. The paper's larger runs are far less noisy.
+# about 140. With ten trials we could never have confirmed that figure. The paper's larger runs are far
+# less noisy.
 #
 # </details>
 
@@ -508,7 +552,11 @@ def trials_needed(differences, half_width):
 
 check("10.3", trials_needed)
 
+dino = on_frozen["DINOv2-S", "training-domain"]
 differences = (dino["FRR-L"] - dino["ERM"]).to_numpy()
+print(f"About {trials_needed(differences, 0.2):.0f} trials.")
+
+# %% tags=["remove-cell"]
 assert round(differences.std(ddof=1), 1) == 1.2
 assert 130 < trials_needed(differences, 0.2) < 150
 

@@ -3,7 +3,7 @@
 #
 # **Nobody has told us what the shortcut is. Can we find it?**
 #
-# Until now we planted every shortcut ourselves, so we knew where to look. On your own data you
+# So far we knew what each shortcut was, and so where to look. On your own data you
 # won't. You have a model, some labelled examples, and an accuracy that looks fine.
 #
 # By the end you will be able to:
@@ -189,13 +189,13 @@ if as_measured:
 
 # %% tags=["nbval-ignore-output"]
 on_water = val.place[landbirds] == 1
-figure, axes = new_figure(7.0, 3.0)
+figure, axes = new_figure(5.5, 3.0)
 bins = np.histogram_bin_edges(score, 30)
 axes.hist(score[~on_water], bins, color=VERMILION, alpha=0.6, label="on land")
 axes.hist(score[on_water], bins, color=BLUE, alpha=0.6, hatch="//", label="on water")
 axes.axvline(0, color="black", linewidth=1)
 axes.set(xlabel="the probe's score (the slice is right of the line)", ylabel="landbirds")
-axes.legend(frameon=False)
+figure.legend(loc="outside upper center", ncols=2, frameon=False)
 show(
     figure,
     alt="Two overlapping histograms. Landbirds on water have higher scores than those on land, "
@@ -255,7 +255,7 @@ if as_measured:
 # **Just run.** A slice comes with no name. The method can say "these belong together, and the model
 # fails on them". To say "it's the background" takes a person, and that is why `found.save` writes a
 # page of your own examples. Given the network itself, the page also shows where in each image the
-# model looks. `frrkit audit` makes it from a folder, with no script.
+# model looks. [Chapter 16](16_your_own_model.ipynb) audits a whole network in this way.
 #
 # ## Test it
 #
@@ -351,7 +351,8 @@ assert leaning["pretrained", "place"] < leaning["trained", "place"] < leaning["t
 # - Measure a slice on examples that did not define it, or noise will look like a discovery.
 # - The tool finds the slice, and you name it by looking.
 #
-# [Chapter 15](15_repairing_a_shortcut.ipynb) repairs this model.
+# [Chapter 15](15_repairing_a_shortcut.ipynb) repairs this model, and
+# [chapter 16](16_your_own_model.ipynb) turns the tools of both chapters on a network of your own.
 #
 # ## Exercises
 #
@@ -415,7 +416,7 @@ check("14.2", failure_scores)
 # <summary>Show the reasoning</summary>
 #
 # The model was fitted to those examples, so it gets right many that it would otherwise miss. And only
-# one in twenty of them breaks the shortcut. Cross-validation cures the first, and `frrkit audit` uses
+# one in twenty of them breaks the shortcut. Cross-validation cures the first, and the command `frrkit audit` uses
 # it when there is no validation split. Only other data cures the second.
 #
 # </details>
@@ -432,3 +433,13 @@ check("14.2", failure_scores)
 # number.
 #
 # </details>
+
+# %% tags=["nbval-ignore-output", "hide-cell"]
+usual, others = np.flatnonzero(val.place == val.y), np.flatnonzero(val.place != val.y)
+others = np.random.default_rng(chapter.seed).permutation(others)
+for n in (10, 40, 160):
+    kept = np.concatenate([usual, others[:n]])
+    logits = model.decision_function(val.x[kept])
+    fewer = frrkit.discover(val.x[kept], labels=val.y[kept], logits=logits, seed=chapter.seed)
+    purity = [f"{(own.indices >= len(usual)).mean():.0%}" for own in fewer.slices]
+    print(f"{n} birds out of place. Their share of each slice:", ", ".join(purity) or "no slice")

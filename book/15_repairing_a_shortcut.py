@@ -12,7 +12,7 @@
 # - say, from a causal picture, what each kind of label buys;
 # - write DFR and JTT in a few lines each;
 # - choose among repairs without touching the test split, and say what the repair cost;
-# - answer "what should I use, and when?", for FRR too.
+# - say whether FRR helps with a shortcut of this kind.
 #
 # The chapter runs in about two minutes on a laptop, once chapter 14 has fetched the birds.
 
@@ -65,10 +65,10 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import resample
 
 import frrkit
 from frrkit.claims import published, recorded
-from frrkit.claims.advice import what_to_use
 from frrkit.exercises import check
 from frrkit.experiments.waterbirds.flock import Birds, Flock
 from frrkit.reporting import show
@@ -80,7 +80,7 @@ from frrkit.reporting.intervals import Interval, mean_and_spread
 #
 # A *group* is a class and a place, such as landbirds on water. Here is the model of chapter 14 again,
 # scored on each. This time the head takes a weight for every example, since that is all that most
-# repairs need. (Its `penalty` now stands against the mean loss, and so is a smaller number.)
+# repairs need. (Here its `penalty` stands against the mean loss, and so is a smaller number.)
 
 # %% tags=["nbval-ignore-output"]
 flock = Flock(chapter.scale, chapter.device)
@@ -154,13 +154,13 @@ def balancing(birds):
     return 1 / np.bincount(group)[group]
 
 
-def best_on(birds, tries):
-    return max(tries, key=lambda head: by_group(head, birds).min())
+def best_on(birds, draws):
+    return max(draws, key=lambda head: by_group(head, birds).min())
 
 
 PENALTIES = (10, 1, 0.1, 0.01)
-tries = [fit_head(train.x, train.y, balancing(train), penalty) for penalty in PENALTIES]
-heads["group balancing"] = best_on(val, tries)
+draws = [fit_head(train.x, train.y, balancing(train), penalty) for penalty in PENALTIES]
+heads["group balancing"] = best_on(val, draws)
 
 # %% [markdown]
 # ### With held-out groups: DFR
@@ -192,11 +192,11 @@ heads["DFR"] = dfr(val, chosen)
 # %% tags=["nbval-ignore-output"]
 weak = fit_head(train.x, train.y, np.ones(len(train.y)), penalty=1)
 mistaken = weak.predict(train.x) != train.y
-tries = [
+draws = [
     fit_head(train.x, train.y, np.where(mistaken, upweight, 1), penalty)
     for upweight, penalty in itertools.product((5, 20), (1, 0.1))
 ]
-heads["JTT"] = best_on(val, tries)
+heads["JTT"] = best_on(val, draws)
 
 minority = train.y != train.place
 print(f"{mistaken.sum()} mistakes. They hold {mistaken[minority].mean():.0%} of the minority.")
@@ -215,7 +215,7 @@ if as_measured:
     assert mean.idxmax() == "ordinary training"
 
 # %% [markdown]
-# **Just run**: per cent on the test split, with four tries for each method. Both methods that know the
+# **Just run**: per cent on the test split, with four draws of each method's settings. Both methods that know the
 # groups lift the worst one by tens of points. JTT gains less, as its mistakes are only a rough sketch of
 # the minority.
 #
@@ -225,8 +225,8 @@ if as_measured:
 #
 # ## The library's way, with no group label at all
 #
-# `frrkit.repair` runs every method that your labels allow, with the same number of tries, and returns
-# the one that validation prefers. We now give it the hardest case. It gets no place for any training or
+# `frrkit.repair` runs every method that your labels allow, each with the same number of draws
+# (its argument `tries`), and returns the one that validation prefers. We now give it the hardest case. It gets no place for any training or
 # validation image. Nor does it get the official validation split, whose even mix would give the game
 # away: it validates on a fifth of the biased training images.
 #
@@ -279,7 +279,7 @@ assert round(means["weighted_mean"]["everywhere", "as it is"]) == 97
 assert set(choice["weighted_mean"].round()) == {91}
 
 # %% [markdown]
-# **Recorded**: heads on frozen DINOv2-S, on the test split, with twelve tries for each method. Where there
+# **Recorded**: heads on frozen DINOv2-S, on the test split, with twelve draws for each method. Where there
 # seems to be one mark, five lie on top of each other, since most heads are solved exactly.
 #
 # Ordinary training gets 61% of the worst group right. With the groups labelled, validation's choice gets
@@ -307,7 +307,7 @@ pd.DataFrame(both).loc[theirs.index].round(1)
 # ### Is FRR the cure?
 #
 # FRR needs no group label, which would make it the most convenient repair of all. Each row below is a
-# version of it, beside a control with the same steps and as many tries.
+# version of it (FRR-L is a new head with FRR, and FRR-FLFT then tunes the features), beside a control with the same steps and as many draws.
 
 # %%
 worst = 100 * runs.pivot(
@@ -346,8 +346,15 @@ assert round(worst["everywhere", "logit adjustment", "last block"].mean()) == 87
 #
 # The last two rows add FRR-L to a method that works, by balancing its batches. With true groups it adds
 # nothing. With inferred ones it may add two points, though the interval includes zero, and it still ends four
-# points behind logit adjustment. Validation without labels chose it all the same in two seeds of five, which
-# are the two lowest marks of its choice in the figure.
+# points behind logit adjustment.
+#
+# <details>
+# <summary>Fine print: when validation chose FRR</summary>
+#
+# Without labels, validation chose balanced FRR-L all the same in two seeds of five. Those are the two lowest
+# marks of its choice in the figure.
+#
+# </details>
 #
 # ## The same in text
 #
@@ -404,19 +411,6 @@ if chapter.is_default and "on_text" in globals():
 # to upweight, so JTT has nothing to work with, and only held-out labels help. `repair` also takes a
 # Hugging Face classifier itself, with its batches of tokens; see the [manual](../docs/repair.md).
 #
-# ## What should I use, and when?
-#
-# Every figure in this table is read from the book's records. For FRR-FLFT, "without" is its control.
-
-# %%
-what_to_use()
-
-# %% [markdown]
-# **Recorded**: per cent, before and after, as the mean over the seeds. Each row is one data set, so take it
-# as a place to start. `frrkit.repair` compares the first three on your own data, and with
-# `fine_tune_epochs` the fourth, if your validation split breaks the shortcut. On Waterbirds, with held-out
-# groups, it preferred logit adjustment on inferred groups to DFR, by two points.
-#
 # ## Summary
 #
 # - Pictures and classes alone can't say which cue will last. A repair brings knowledge or an assumption
@@ -425,6 +419,9 @@ what_to_use()
 # - Without any label, inferred groups can come close, if the shortcut is strong and sometimes wrong.
 # - A repair costs accuracy on data like the training data. Report both figures.
 # - FRR is not the cure for this shortcut.
+#
+# [Chapter 16](16_your_own_model.ipynb) audits, repairs and ships a network of your own, and
+# [chapter 17](17_what_to_use.ipynb) sets these remedies beside the book's others.
 #
 # ## Exercises
 #
@@ -507,3 +504,23 @@ check("15.2", log_priors)
 # **4. A small research question: how many labels are enough?** Run `dfr` on 20, 50, 100 and 200 validation
 # birds, several times each. Where does it overtake the repair that had no labels? Remember that those birds
 # must also choose the penalty.
+#
+# <details>
+# <summary>Show the reasoning</summary>
+#
+# The cell makes a start. It flatters DFR, as it keeps the penalty that all the validation birds chose.
+# What counts is the smallest group, which holds about one bird in nine: a set of 20 has two such birds, and
+# may have none. Read the lowest figures as well as the means.
+#
+# </details>
+
+
+# %% tags=["nbval-ignore-output", "hide-cell"]
+def with_labels(n, seed):
+    n = min(n, len(val.y))
+    few = resample(*val, n_samples=n, replace=False, stratify=val.y, random_state=seed)
+    return by_group(dfr(Birds(*few), chosen), test).min()
+
+
+by_size = pd.DataFrame({n: [with_labels(n, seed) for seed in range(5)] for n in (20, 50, 100, 200)})
+by_size.agg(["mean", "min"]).rename_axis(columns="worst group (%), by labels").round()

@@ -3,19 +3,19 @@
 #
 # **How do I audit, repair and ship a network of my own?**
 #
-# So far the networks were ours. This chapter uses an ordinary timm model, an ordinary PyTorch data
-# set and an ordinary training loop, as you would. We plant a shortcut in real images, so that we
-# know what there is to find. At the end, you change one cell and the images are yours.
+# Chapters [14](14_finding_a_shortcut.ipynb) and [15](15_repairing_a_shortcut.ipynb) found and repaired
+# a shortcut in a table of features that we had prepared. What you have is a network. So here we give the
+# same two tools, `discover` and `repair`, an ordinary timm model, trained by an ordinary loop on an
+# ordinary PyTorch data set. At the end, you change one cell and the images are yours.
 #
 # By the end you will be able to:
 #
-# - find a shortcut, without saying what to look for;
+# - audit a whole network, and measure the suspect that the audit turns up;
 # - compare its repairs, FRR among them, and say what the chosen one cost;
 # - save the repaired network, and open it elsewhere.
 #
-# Here we only use the tools. Chapters [14](14_finding_a_shortcut.ipynb) and
-# [15](15_repairing_a_shortcut.ipynb) build them by hand. The chapter runs in about a minute on a
-# laptop, once the images and the network's weights have been fetched.
+# The chapter runs in about a minute on a laptop, once the images and the network's weights have been
+# fetched.
 
 # %% tags=["remove-cell"]
 # @title Install frrkit, if it is missing
@@ -78,10 +78,20 @@ from frrkit.theory import replicate, sample
 # %% [markdown]
 # ## A shortcut in real images
 #
-# Suppose that one archive sent us its elephants and another its giraffes, and that each puts a
-# frame of its own colour round its pictures. Scanners, watermarks and hospitals' markers do the
-# same to real data sets, and nobody has to mean any harm. (We chose a wide frame, so that the lesson is
-# plain. In a trial with one of 6 pixels, which also showed test scores, the audit mixed it up with pictures that are merely hard.)
+# We plant the shortcut, so that we can check what the tools find. Suppose that one archive sent us its
+# elephants and another its giraffes, and that each puts a frame of its own colour round its pictures.
+# Scanners, watermarks and hospitals' markers do the same to real data sets.
+#
+# It differs from the birds' background in one way that will matter. There, one training image in twenty
+# broke the shortcut. Here none does.
+#
+# <details>
+# <summary>Fine print: the frame is an easy case</summary>
+#
+# We chose a frame of 10 pixels, so that the lesson is plain. We had first tried one of 6, and seen its test
+# scores. The audit mixed that one up with pictures that are merely hard.
+#
+# </details>
 
 # %%
 MEAN = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)  # what the pretrained network expects
@@ -102,7 +112,7 @@ def framed(x, y, frame):
 # In the 450 for training the frame always gives the class away. In the 600 for validation and the
 # 450 for testing a coin chooses it. **The next cell is the only one that knows where the images come
 # from.** Its last line tells later cells which groups to score, that we planted the shortcut, and
-# whether the images are real. (`as_measured`, further down, turns our own checks off for yours.)
+# whether the images are real.
 
 # %% tags=["nbval-ignore-output"]
 # THE DATA CELL
@@ -120,14 +130,14 @@ test = framed(x[third], y[third], frame=coin[third])
 groups, planted, real = ("class", "frame"), True, not pacs.stand_in
 
 # %% tags=["nbval-ignore-output"]
-figure, axes = new_figure(7.0, 2.4, rows=2, columns=8)
+figure, axes = new_figure(6.0, 2.5, rows=2, columns=6)
 for panels, name, split in zip(axes, ("training", "test"), (train, test), strict=True):
     panels[0].set_ylabel(name)
     for number, panel in enumerate(panels):
         image, label = split[number][:2]
         panel.imshow((image * STD + MEAN).clamp(0, 1).permute(1, 2, 0))
         panel.set(xticks=[], yticks=[])
-        panel.set_title(plain(classes[label]), fontsize="small")
+        panel.set_title(plain(classes[label]), fontsize=9)
         panel.spines[:].set_visible(False)
 show(
     figure,
@@ -149,12 +159,10 @@ try:
 except OSError:
     print("OFFLINE SAMPLE: the pretrained weights can't be fetched, so these are random.")
     start, real = create_model("resnet18", num_classes=len(classes)), False
-as_measured = chapter.is_default and planted and real
 
 start.requires_grad_(False)
 for part in (start.layer4, start.fc):
     part.requires_grad_(True)
-
 
 model = copy.deepcopy(start).train()
 optimiser = torch.optim.Adam(model.parameters(), lr=1e-3)
@@ -168,9 +176,10 @@ model = model.eval()
 # %% [markdown]
 # ## Audit
 #
-# `frrkit.discover` takes the model and some held-out data, and finds the head by itself. It looks
-# for *slices*: examples of one class that are alike, and on which the model does worse. It makes no
-# use of the frames' labels. Class 0 is the elephant, whose frame was orange.
+# In chapter 14 we handed `frrkit.discover` features and logits. Given a network and some held-out data,
+# it finds the head and reads both by itself. As before, it reports *slices*: examples of one class that
+# are alike, and on which the model does worse. It makes no use of the frames' labels. Class 0 is the
+# elephant, whose frame was orange.
 
 # %% tags=["nbval-ignore-output"]
 found = frrkit.discover(model, val, seed=chapter.seed)
@@ -180,14 +189,15 @@ found
 rows = {}
 for number, own in enumerate(found.slices, 1):
     for title, places in ((f"slice {number}", own.indices), ("least like it", own.typical)):
-        rows[f"{classes[own.label]}, {title}"] = [val[int(p)][0] * STD + MEAN for p in places[:8]]
+        rows[f"{classes[own.label]}, {title}"] = [val[int(p)][0] * STD + MEAN for p in places[:6]]
 show(
-    plot_pictures(rows, count=8),
+    plot_pictures(rows),
     alt="Each slice above the images of its class that are least like it. "
     "The slice's frames have the other class's colour.",
 )
 
 # %% tags=["remove-cell"]
+as_measured = chapter.is_default and planted and real
 if as_measured:
     assert found.slices
     assert all(
@@ -195,13 +205,14 @@ if as_measured:
     )
 
 # %% [markdown]
-# **Just run.** One look names the suspect. (With no slice, the figure is blank.) A slice holds the
-# clearest cases, so it scores lower than all the wrongly framed images do. `found.save("report.html")` writes a page with these
-# pictures, the most confident mistakes, and maps of where the model looks. Notice what made this
-# possible: a validation split cut from the training data would have had no such image to show.
+# **Just run.** One look names the suspect. (With no slice, the figure is blank.)
+# `found.save("report.html")` writes a page with these pictures, the most confident mistakes, and maps of
+# where the model looks. Notice what made this possible: a validation split cut from the training data
+# would have had no such image to show.
 #
-# Once you have a suspect, label it, and measure. `frrkit.diagnose` takes whatever an example holds
-# after its class as a *factor*, here the frame. Each combination of class and frame is a *group*.
+# A slice holds only the clearest cases, so it overstates the harm. Once you have a suspect, label it, and
+# measure. `frrkit.diagnose` takes whatever an example holds after its class as a *factor*, here the frame.
+# Each combination of class and frame is a group.
 
 # %% tags=["nbval-ignore-output"]
 report = frrkit.diagnose(model, val, group_labels=groups)
@@ -218,15 +229,17 @@ if as_measured:
 # **Just run.** On orange elephants and blue giraffes, the only kinds that it has seen, the network is
 # nearly always right. The worst group is an animal in the other's frame.
 #
-# The report also says that no feature has a near-copy. FRR discounts a shortcut that wins by being
+# The report also says that no feature has a near-copy, as on the birds. FRR discounts a shortcut that wins by being
 # copied, as colour did in [chapter 4](04_replication.ipynb), so we should expect little from it here.
 # That is a forecast, and the next step tests it.
 #
 # ## Repair
 #
-# `frrkit.repair` tries every remedy that your labels allow, on a copy of the model. By default each
-# fits a new head on the frozen features, which takes seconds. All get the same number of tries, and
-# the worst group of `val` chooses. `test` is reported, and decides nothing.
+# `frrkit.repair` takes the network too, and works on a copy. It runs chapter 15's remedies, each with
+# the same number of draws, and by default each fits a new head on the frozen features. The worst group of
+# `val` chooses. `test` is reported, and decides nothing.
+#
+# Make a forecast of your own. With no elephant in blue to train on, which remedy can still work?
 
 # %% tags=["nbval-ignore-output"]
 where = {"device": chapter.device, "seed": chapter.seed}
@@ -240,11 +253,11 @@ if as_measured:
     assert worst["DFR"] > worst["FRR-L"]
 
 # %% [markdown]
-# **Just run.** Read the first line, and then the notes under the table. Our training split has no
-# elephant in blue, so the methods that reweight its groups have nothing to reweight. The winner is *Deep Feature
-# Reweighting* (DFR), which fits the head on the validation split, where the shortcut is broken. That is the practical
-# lesson: if you have enough such images to tell whether a repair helped, you may have enough to make
-# one. The [manual](../docs/repair.md#the-methods) describes the other rows.
+# **Just run.** Read the first line, and then the note under the table. Group balancing, logit adjustment
+# and JTT, which all helped on the birds, have no minority to work with. It is the case of chapter 15's
+# reviews, and the winner is the same: DFR, which fits the head on the validation split, where the shortcut
+# is broken. So if you have enough such images to tell whether a repair helped, you may have enough to make
+# one. The [manual](../docs/repair.md#the-methods) describes every row.
 #
 # Always read the means beside the worst group. The *weighted mean* is the accuracy on images like the
 # training ones. It was nearly perfect, which is how the shortcut hid, and the repair costs about ten points
@@ -255,8 +268,9 @@ if as_measured:
 #
 # FRR-L did not win above. For contrast, here it is where its disease is present: the toy of
 # [chapter 2](02_margins.ipynb), with twenty copies of its simple feature. `frrkit.fit` runs the paper's
-# three stages beside a control, which takes the same steps without the penalty. We run it once with our
-# refit of the decoder, which is the default, and once as the paper prints the algorithm.
+# three stages beside a control, which takes the same steps without the penalty. We run it once as the paper
+# prints the algorithm, and once with our *refit*, which is the default. That keeps the trained head, and
+# starts each stage from a decoder that is fitted by least squares.
 
 
 # %% tags=["nbval-ignore-output"]
@@ -346,11 +360,12 @@ type(shipped.model).__name__, shipped.chosen
 # - Accuracy on data like the training data hides a shortcut. An audit shows it, provided that you have
 #   examples in which the shortcut is wrong.
 # - Where the shortcut is broken in even a few hundred examples, a new head on those is hard to beat.
-# - FRR beat its control on the toy, whose shortcut is copied. It was no cure for the frames, whose
-#   shortcut is not.
+# - With our refit, FRR beat its control on the toy, whose shortcut is copied. It was no cure for the
+#   frames, whose shortcut is not.
 # - Let validation choose, report the worst group beside the mean, and audit what you ship.
 #
-# [Chapter 13](13_scorecard.ipynb) gathers what the book has found.
+# Your problem may be neither the birds nor the frames. [Chapter 17](17_what_to_use.ipynb) says what to
+# try in each case.
 #
 # ## Exercises
 #

@@ -37,7 +37,8 @@ def how_to_install(site: str | None) -> str:
 
 
 def add_wheel(html: Path) -> None:
-    command = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", str(html)]
+    options = ["--target", "wheel", "--directory", str(html)]
+    command = [sys.executable, "-m", "hatchling", "build", *options]
     built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     if built.returncode:
         sys.exit(f"The wheel could not be built.\n{built.stderr}")

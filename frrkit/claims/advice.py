@@ -1,51 +1,114 @@
 """What to use, and when, with the recorded figures behind each line."""
 
+from html import escape
+
 import pandas as pd
 
 from frrkit.claims.domainbed import accuracy_by_trial
 from frrkit.claims.records import recorded
 
+_ADVICE = ["if you have", "try", "measured on"]
+_USUAL = "data like the training data"
+_Measures = dict[str, list[float]]  # each one's accuracy without the remedy, and with it
+
 
 def what_to_use() -> pd.DataFrame:
-    """A row for each situation: what to try, where it was measured, and what it did there."""
-    birds = recorded("waterbirds").query("trains == 'head'")
-    worst = 100 * birds.groupby(["setting", "method"])["worst_group"].mean()
-    pairs = 100 * recorded("mnist-cifar").groupby("regime")["cifar_avg"].mean()
-    noisy = 100 * recorded("invariance").groupby("method")["test_accuracy"].mean()
-    pacs = accuracy_by_trial(recorded("pacs")).mean()
+    """For each situation, what to try, and a row for each accuracy that we measured there.
 
-    def on_birds(setting: str, method: str) -> tuple[str, float, float]:
-        return "Waterbirds, worst group", worst[setting]["as it is"], worst[setting][method]
+    The columns `without` and `with` are in per cent, as means over the seeds. `without` has the
+    same stages and no remedy, so that a remedy gets no credit for mere training. For the better
+    backbone, it is the weaker one.
+    """
+    situations = [
+        ("Groups labelled in training, and none empty", "logit adjustment", "Waterbirds",
+         _on_birds("everywhere", "logit adjustment")),
+        ("Groups labelled in held-out data, and none empty", "DFR", "Waterbirds",
+         _on_birds("validation", "DFR")),
+        ("No group labels, and a shortcut that is sometimes wrong", "inferred groups", "Waterbirds",
+         _on_birds("nowhere", "validation's choice")),
+        ("Domains in which the shortcut's strength differs", "Fishr, if you can tune it",
+         "IRM's Colored MNIST", _fishr()),
+        ("A shortcut that is never wrong in training, but may go missing", "FRR-FLFT",
+         "MNIST-CIFAR", _frr_flft()),
+        ("Many near-copies among the features", "FRR-L, but expect little", "coloured MNIST",
+         _frr_l()),
+        ("A new domain, and no suspect", "a better backbone first", "PACS's unseen domain",
+         _on_pacs()),
+    ]  # fmt: skip
+    rows = [
+        (*advice, measure, *figures)
+        for *advice, measures in situations
+        for measure, figures in measures.items()
+    ]
+    return pd.DataFrame(rows, columns=[*_ADVICE, "measure", "without", "with"])
 
-    rows = {
-        "Groups labelled in training": (
-            "Logit adjustment",
-            *on_birds("everywhere", "logit adjustment"),
-        ),
-        "Groups labelled in held-out data": ("DFR", *on_birds("validation", "DFR")),
-        "No labels; the shortcut is sometimes wrong": (
-            "Inferred groups",
-            *on_birds("nowhere", "validation's choice"),
-        ),
-        "No labels; it is never wrong, and has many copies": (
-            "FRR-FLFT, beside its control",
-            "MNIST-CIFAR, digit silenced",
-            *pairs[["E14-printed", "E16-printed"]],
-        ),
-        "Domains where its strength differs": (
-            "Fishr, IRM or V-REx",
-            "Colored MNIST, tuned on its test domain",
-            *noisy[["ERM", "Fishr"]],
-        ),
-        "A new domain, and no suspect": (
-            "A good backbone; SWAD adds little",
-            "PACS, unseen domain",
-            *pacs[["ERM", "SWAD"]],
-        ),
-    }
-    columns = ["try", "measured on", "without", "with"]
-    return (
-        pd.DataFrame.from_dict(rows, "index", columns=columns)
-        .rename_axis(columns="if you have")
-        .round(1)
+
+def advice_as_html(table: pd.DataFrame) -> str:
+    """`what_to_use()` in three columns, with the advice across them, so that it fits a phone."""
+    left = 'style="text-align: left; white-space: normal"'
+    lines = [f"<table><thead><tr><th {left}>Accuracy (%)</th><th>without</th><th>with</th></tr>"]
+    lines.append("</thead>")
+    for advice, rows in table.groupby(_ADVICE, sort=False):
+        situation, remedy, data = (escape(str(words), quote=False) for words in advice)
+        lines.append(
+            f'<tbody style="border-top: 2px solid gray"><tr><td colspan="3" {left}>'
+            f"<b>{situation}</b><br>Try <b>{remedy}</b>. On {data}:</td></tr>"
+        )
+        for measure, without, with_it in rows[["measure", "without", "with"]].to_numpy():
+            figures = f"<td>{without:.1f}</td><td>{with_it:.1f}</td>"
+            lines.append(f"<tr><td {left}>{escape(measure)}</td>{figures}</tr>")
+        lines.append("</tbody>")
+    return "\n".join([*lines, "</table>"])
+
+
+def _compare(rows: pd.DataFrame, by: str, pair: list[str], **columns: str) -> _Measures:
+    """The pair's means in each of `columns`, under the words that are given for it."""
+    means = 100 * rows.groupby(by)[list(columns)].mean().loc[pair]
+    return {words: means[column].tolist() for column, words in columns.items()}
+
+
+def _on_birds(setting: str, method: str) -> _Measures:
+    rows = recorded("waterbirds")
+    rows = rows[(rows["trains"] == "head") & (rows["setting"] == setting)]
+    pair = ["plain", method]
+    return _compare(rows, "method", pair, worst_group="worst group", weighted_mean=_USUAL)
+
+
+def _fishr() -> _Measures:
+    pair = ["ERM", "Fishr"]
+    tuned = _compare(
+        recorded("invariance"),
+        "method",
+        pair,
+        test_accuracy="shortcut reversed, and λ tuned there",
+        train_accuracy="the training data, at that λ",
     )
+    unaided = accuracy_by_trial(recorded("poster-ColoredMNIST"))[pair].mean().tolist()
+    return tuned | {"shortcut reversed, and λ tuned on the training domains": unaided}
+
+
+def _frr_flft() -> _Measures:
+    return _compare(
+        recorded("mnist-cifar"),
+        "regime",
+        ["E14-printed", "E16-printed"],
+        cifar_avg="shortcut missing",
+        cifar_rand="shortcut misleading",
+        id_accuracy=_USUAL,
+    )
+
+
+def _frr_l() -> _Measures:
+    rows, pair = recorded("colored-mnist"), ["FRR-L control", "FRR-L"]
+    return _compare(rows, "method", pair, ood_accuracy="colours at random", id_accuracy=_USUAL)
+
+
+def _on_pacs() -> _Measures:
+    weaker, better, trained = (
+        accuracy_by_trial(recorded(name)).mean()
+        for name in ("pacs-heads-resnet50", "pacs-heads", "pacs")
+    )
+    return {
+        "DINOv2-S in place of ResNet-50, both frozen": [weaker["ERM"], better["ERM"]],
+        "SWAD, while training DINOv2-S's last block": [trained["ERM"], trained["SWAD"]],
+    }

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from frrkit.reporting.intervals import mean_and_spread
 from frrkit.reporting.style import BLUE, GREY, VERMILION, new_figure, plain
 
 _PLUS_MINUS = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}"  # so that a narrow column doesn't split it
@@ -13,7 +14,9 @@ _PLUS_MINUS = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}"  # so that a narrow colum
 
 def plot_domains(images: np.ndarray, domains: Sequence[str], classes: Sequence[str]) -> Figure:
     """A row for each domain and a column for each class, from (domains, classes, 3, h, w)."""
-    figure, axes = new_figure(7.0, 0.3 + len(domains), len(domains), len(classes), squeeze=False)
+    figure, axes = new_figure(
+        6.0, 0.3 + 0.95 * len(domains), len(domains), len(classes), squeeze=False
+    )
     for (row, column), panel in np.ndenumerate(axes):
         panel.imshow(np.moveaxis(images[row, column], 0, -1))
         panel.set(xticks=[], yticks=[])
@@ -21,24 +24,42 @@ def plot_domains(images: np.ndarray, domains: Sequence[str], classes: Sequence[s
         if row == 0:
             panel.set_title(plain(classes[column]), fontsize="medium")
         if column == 0:
-            panel.set_ylabel(plain(domains[row]), fontsize="small")
+            panel.set_ylabel(plain(domains[row]), fontsize=9)
     return figure
 
 
 def plot_by_rule(accuracies: pd.DataFrame) -> Figure:
     """A line for each method (rows) across the selection rules (columns), in per cent."""
-    figure, axes = new_figure(7.0, 3.8)
+    figure, axes = new_figure(5.5, 4.0)
     for (method, row), marker in zip(accuracies.iterrows(), "os^vDPX", strict=False):
         axes.plot(list(map(plain, row.index)), row.to_numpy(), marker=marker, label=plain(method))
     axes.set(xlabel="selection rule", ylabel="accuracy on the held-out domain (%)")
-    figure.legend(loc="outside right center", frameon=False)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 
-def plot_validation(candidates: pd.DataFrame, domains: Sequence[str]) -> Figure:
-    """Each row's `test_accuracy` against its `val_accuracy`, a panel for each `test_env`."""
-    figure, axes = new_figure(7.5, 5.2, 2, (len(domains) + 1) // 2)
+def candidates_of(results: pd.DataFrame, n_domains: int = 4) -> pd.DataFrame:
+    """Each checkpoint that held out one domain: its `test_env`, and two accuracies.
+
+    `val_accuracy` is that of training-domain validation, and `test_accuracy` is the score.
+    """
+    parts = []
+    for env in range(n_domains):
+        own = results[results["test_envs"] == str(env)]
+        val = own[[f"env{d}_out_acc" for d in range(n_domains) if d != env]].mean(axis=1)
+        score = own[f"env{env}_in_acc"]
+        parts.append(pd.DataFrame({"test_env": env, "val_accuracy": val, "test_accuracy": score}))
+    return pd.concat(parts)
+
+
+def plot_validation(candidates: pd.DataFrame, domains: Sequence[str], within: float = 1) -> Figure:
+    """Each row's `test_accuracy` against its `val_accuracy`, a panel for each `test_env`.
+
+    A panel shows only the rows whose validation is `within` so much of its best.
+    """
+    figure, axes = new_figure(6.0, 5.0, 2, (len(domains) + 1) // 2)
     for panel, (env, rows) in zip(axes.flat, candidates.groupby("test_env"), strict=False):
+        rows = rows[rows["val_accuracy"] > rows["val_accuracy"].max() - within]
         points = 100 * rows[["val_accuracy", "test_accuracy"]]
         panel.plot(*points.to_numpy().T, ".", color=BLUE, alpha=0.5, label="a candidate")
         chosen = points.iloc[points["val_accuracy"].argmax()]
@@ -51,13 +72,13 @@ def plot_validation(candidates: pd.DataFrame, domains: Sequence[str]) -> Figure:
 
 def plot_valley(history: pd.DataFrame, averaged: Sequence[int]) -> Figure:
     """A run's validation loss, shaded over the stretches that lead up to the entries `averaged`."""
-    figure, axes = new_figure(7.0, 3.2)
+    figure, axes = new_figure(5.5, 3.0)
     axes.plot(history["step"], history["val_loss"], ".-", color=BLUE, label="validation loss")
     edges = [0, *history["step"]]
     span = edges[min(averaged)], edges[max(averaged) + 1]
     axes.axvspan(*span, color=GREY, alpha=0.2, label="averaged by SWAD")
     axes.set(xlabel="step", ylabel="cross-entropy")
-    axes.legend(frameon=False)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
     return figure
 
 
@@ -65,16 +86,27 @@ def plot_gain_by_strength(draws: pd.DataFrame) -> Figure:
     """Each draw's `gain` on its control against its `strength`, a panel for each `norm`."""
     by_norm = draws.groupby("norm")
     figure, axes = new_figure(
-        7.5, 3.3, columns=len(by_norm), sharex=True, sharey=True, squeeze=False
+        6.5, 3.2, columns=len(by_norm), sharex=True, sharey=True, squeeze=False
     )
     for panel, (norm, rows) in zip(axes[0], by_norm, strict=True):
         panel.axhline(0, color=GREY, linewidth=1)
         panel.plot(rows["strength"], rows["gain"], "o", color=BLUE)
         panel.set(title=plain(norm), xscale="log", xlabel="strength λ")
         panel.set_yscale("symlog", linthresh=1)
+        panel.set_xticks([1e-6, 1e-3, 1], ["1e-6", "1e-3", "1"])  # superscripts are too small
         panel.yaxis.set_major_formatter("{x:g}")
     axes[0, 0].set_ylabel("points above the control")
     return figure
+
+
+def scores_by_domain(chosen: pd.DataFrame, domains: Sequence[str]) -> pd.DataFrame:
+    """Per cent, from the rows that a rule chose: each method on each domain, and on average."""
+    per_cent = chosen.assign(score=100 * chosen["test_accuracy"], val=100 * chosen["val_accuracy"])
+    table = per_cent.pivot_table("score", "algorithm", "test_env").set_axis(list(domains), axis=1)
+    trials = per_cent.pivot_table("score", "trial_seed", "algorithm")
+    table.insert(0, "average", trials.agg(mean_and_spread))
+    table["validation"] = per_cent.groupby("algorithm")["val"].mean()
+    return table.round(1).rename_axis(None)
 
 
 def as_printed(figures: pd.DataFrame, source: str) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Figures of groups: their pictures, and what each repair does for the worst."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ _SETTINGS = {
 
 def plot_pictures(rows: Mapping[str, Sequence[Any]], count: int = 6) -> Figure:
     """The first `count` images of each row under its title: files, or tensors from 0 to 1."""
-    figure = Figure(figsize=(7.5, (7.5 / count + 0.3) * max(len(rows), 1)), layout="constrained")
+    figure = Figure(figsize=(6.0, (6.0 / count + 0.3) * max(len(rows), 1)), layout="constrained")
     for strip, (title, pictures) in zip(
         figure.subfigures(max(len(rows), 1), squeeze=False).flat, rows.items(), strict=False
     ):
@@ -43,7 +44,7 @@ def plot_repairs(rows: pd.DataFrame) -> Figure:
     sizes = [own["name"].nunique() for _, own in settings]
     height = 0.9 + 0.6 * len(sizes) + 0.19 * sum(sizes)
     figure, axes = new_figure(
-        7.5, height, rows=len(sizes), sharex=True, squeeze=False, height_ratios=sizes
+        6.5, height, rows=len(sizes), sharex=True, squeeze=False, height_ratios=sizes
     )
     for panel, (setting, own) in zip(axes[:, 0], settings, strict=True):
         places, methods = pd.factorize(own["name"])
@@ -56,6 +57,18 @@ def plot_repairs(rows: pd.DataFrame) -> Figure:
     axes[-1, 0].set_xlabel("test accuracy (%), a mark for each seed")
     labels = ["worst group", "mean, with groups as in training"]
     figure.legend(axes[0, 0].lines, labels, loc="outside upper center", ncols=2, frameon=False)
+    return figure
+
+
+def plot_trade(accuracies: Mapping[str, Sequence[float]]) -> Figure:
+    """Each model's accuracy as the minority grows, from those on the majority and the minority."""
+    figure, axes = new_figure(4.6, 3.2)
+    for (name, (majority, minority)), look in zip(accuracies.items(), cycle(["--", "-"])):
+        axes.plot([0, 100], [100 * majority, 100 * minority], look, label=plain(name))
+    axes.set(xlabel="examples on which the shortcut is wrong (%)", ylabel="accuracy (%)")
+    axes.set_xlim(0, 100)
+    axes.grid(color="0.92")
+    axes.legend(loc="lower left", frameon=False)
     return figure
 
 

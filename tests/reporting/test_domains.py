@@ -2,7 +2,14 @@ import numpy as np
 import pandas as pd
 
 from frrkit.claims import published
-from frrkit.reporting.domains import as_printed, plot_by_rule, plot_domains
+from frrkit.reporting.domains import (
+    as_printed,
+    candidates_of,
+    plot_by_rule,
+    plot_domains,
+    plot_validation,
+    scores_by_domain,
+)
 
 
 def test_each_picture_is_under_its_class_and_beside_its_domain():
@@ -28,3 +35,32 @@ def test_published_tables_keep_their_layout():
     by_domain = as_printed(published("domainbed"), "FRR Table 6")
     assert by_domain.loc["SWAD+FRR"].index.tolist() == ["A", "C", "P", "S", "Avg"]
     assert by_domain.loc["SWAD+FRR", "S"] == "84.8\xa0±\xa00.4"
+
+
+def test_a_candidate_is_validated_on_the_other_domains_and_the_weak_ones_are_not_drawn():
+    results = pd.DataFrame(
+        {
+            "test_envs": ["0", "0", "1", "0+1"],
+            "env0_in_acc": [0.1, 0.2, 0.0, 0.0],
+            "env0_out_acc": [0.0, 0.0, 0.75, 0.0],
+            "env1_in_acc": [0.0, 0.0, 0.25, 0.0],
+            "env1_out_acc": [0.25, 0.5, 0.0, 0.0],
+        }
+    )
+    candidates = candidates_of(results, n_domains=2)
+    assert candidates.to_numpy().tolist() == [[0, 0.25, 0.1], [0, 0.5, 0.2], [1, 0.75, 0.25]]
+    panels = plot_validation(candidates, ["a", "b"], within=0.1).axes
+    assert [panel.lines[0].get_xydata().tolist() for panel in panels] == [[[50, 20]], [[75, 25]]]
+
+
+def test_the_spread_of_a_score_is_over_trials_and_not_domains():
+    chosen = pd.DataFrame(
+        {
+            "test_env": [0, 1, 0, 1],
+            "trial_seed": [0, 0, 1, 1],
+            "test_accuracy": [0.2, 0.8, 0.4, 0.8],
+        }
+    ).assign(algorithm="ERM", val_accuracy=0.9)
+    row = scores_by_domain(chosen, ["art", "photo"]).loc["ERM"]
+    assert row.pop("average").split() == ["55.0", "±", "7.1"]
+    assert row.to_dict() == {"art": 30, "photo": 80, "validation": 90}
