@@ -360,8 +360,7 @@ if chapter.is_default:
 
 # %% [markdown]
 # **Just run.** Most of the training set has fallen silent. The network is learning about shape
-# from a few olive images, and only as much as it needs to settle those. That explains the narrow
-# band in the explorer. It also predicts an order of events: colour first and fast, then shape,
+# from a few olive images, and only as much as it needs to settle those. That explains the narrow band in the slider's plot. It also predicts an order of events: colour first and fast, then shape,
 # slowly.
 
 # %%
@@ -426,11 +425,10 @@ assert (round(over_seeds.mean(), 1), round(over_seeds.std(), 1)) == (96.1, 1.6)
 # backbone, we recover much of the lost accuracy.
 #
 # **Recorded.** At 28 pixels the retrained head scores 96.1 ± 1.6%, on the very features with which
-# ERM's head scored 59.9%. Shape was there all along, and a weighted sum could read it. Exercise 4
-# asks whether training put it there.
+# ERM's head scored 59.9%. Shape was there all along, and a weighted sum could read it. Even untrained features hold much of it (exercise 4).
 #
-# We call the retrained head the **ceiling**. It is no strict bound, but shows roughly what a better
-# head could get from these features. It is a diagnosis and not a cure. To train it we needed data
+# We call the retrained head the **ceiling**. It is no strict bound: a better head can get at least this much
+# from these features. It is a diagnosis and not a cure. To train it we needed data
 # without the shortcut, and in real life we seldom have any, or even know what the shortcut is.
 #
 # ## From green ones to X-rays
@@ -441,7 +439,7 @@ assert (round(over_seeds.mean(), 1), round(over_seeds.std(), 1)) == (96.1, 1.6)
 # find pneumonia in chest X-rays. **Published:** the disease was present in 34.2% of the images from
 # one hospital system, and in 1.2% of those from another. On the pooled data, ranking the images by
 # hospital alone gave an area under the ROC curve of 0.861, where 0.5 is chance and 1 is perfect.
-# And networks could tell which hospital an image came from. The best pneumonia model scored 0.931
+# And networks could tell which hospital an image came from. The best pneumonia model had an area of 0.931
 # on new images from those two sources, and 0.815 at a third.
 #
 # [DeGrave, Janizek and Lee (2021)](https://doi.org/10.1038/s42256-021-00338-7) examined COVID-19

@@ -10,8 +10,8 @@
 #
 # By the end you will be able to:
 #
-# - find a max-margin classifier, by hand and with a solver;
-# - prove that $d$ copies of a feature give it $d$ times the weight;
+# - check a max-margin classifier by hand, and find one with a solver;
+# - prove that, of two equally good features, one with $d$ copies gets $d$ times the weight;
 # - explain why gradient descent heads for that classifier although nobody asks it to.
 #
 # The chapter runs in under half a minute on a laptop and needs no data. Its main result is Claim
@@ -443,7 +443,7 @@ print(f"sampled {sampled:.2f}, exact {15 / 16}")
 assert abs(sampled - 15 / 16) < 0.002
 
 # %% [markdown]
-# **2. One loud feature.** Use no copies, but multiply $x_1$ by $c$: we say that it is $c$ times as
+# **2. One loud feature.** Keep $d = 1$, but multiply $x_1$ by $c$: we say that it is $c$ times as
 # *loud*. Show that the max-margin classifier, written as $a x_1 + b x_2$, has $a / b = c^2$. How
 # many copies is a tenfold louder feature worth?
 #

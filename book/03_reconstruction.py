@@ -1,7 +1,7 @@
 # %% [markdown]
 # # 3. Reconstruction
 #
-# **When can a few logits be inverted, why does that undo the copies, and for which norms?**
+# **Why does rebuilding the features from the logits undo the copies, and when does it not?**
 #
 # In [chapter 2](02_margins.ipynb), a feature that appeared $d$ times got $d$ times the weight. We
 # could delete exact copies, but a real network's copies are only alike, and nobody labels them.
@@ -396,7 +396,8 @@ assert best_share["l1", 1] in (0, 1) and best_share["l1", 2] == best_share["l1",
 # Figure 2 tries this on 500 points per class, with and without five copies, and tests on shifted
 # data in which the copied reading is pure noise.
 #
-# The paper compares FRR with an SVM. We add a **control**, trained like FRR but with $\lambda = 0$,
+# The paper compares FRR with an SVM, whose tuned soft margin does better than chapter 2's 70%.
+# We add a **control**, trained like FRR but with $\lambda = 0$,
 # so that whatever FRR gains on it is due to the penalty. As in the paper, each method's settings are
 # picked on a validation set **shifted like the test set**. That is generous to every method, since
 # in real life we rarely know the shift in advance.
@@ -443,13 +444,13 @@ table.rename(columns=lambda d: f"d = {d}").rename_axis(columns=None)
 mean = accuracy.mean()
 assert rows["seed"].nunique() == 5 and (rows["id_accuracy"] == 1).all()
 assert all(mean[f"FRR {norm}", 5] > 0.995 for norm in norms[:3])
-assert all(mean[method, 5] < 0.85 for method in ("SVM", "control", "FRR mse", "FRR l1"))
+assert all(mean[method, 5] < 0.8 for method in ("SVM", "control", "FRR mse", "FRR l1"))
 assert mean["FRR l1", 5] < mean["control", 5] - 0.05
 
 # %% [markdown]
 # **Recorded**, shifted accuracy in per cent, as mean ± standard deviation over five seeds. Every
 # classifier here is perfect on unshifted data. Under the shift, the three norms that take a maximum
-# stay above 99%, and with five copies nothing else reaches 85%. The paper's conclusion holds here,
+# stay above 99%, and with five copies nothing else reaches 80%. The paper's conclusion holds here,
 # provided that the norm is one of those three. With `l1`, even the best $\lambda$ that we tried is
 # worse than no penalty at all.
 #
@@ -524,7 +525,7 @@ if chapter.is_default:
     assert abs(loud_accuracy - 0.70) < 0.04
 
 # %% [markdown]
-# **Just run.** We are back near 70%. Nothing makes a real network keep its features equally loud,
+# **Just run.** FRR gets only about 70%, where the max-margin classifier would get 54%. Nothing makes a real network keep its features equally loud,
 # so this is the limit to remember.
 #
 # **A large $\lambda$ can turn the head upside down.** Step 5 ruled out $a = b < 0$ by a constraint,

@@ -155,7 +155,7 @@ if chapter.is_default:
 # **Just run.** We find colour features, and not one for shape. But on your own data nobody will hand
 # you a column called "colour". Three measurements need no factors.
 #
-# **Groups.** A group of *near-copies* is a set of features in which every pair has $|r| \ge 0.9$.
+# **Groups of features.** A group of *near-copies* is a set of features in which every pair has $|r| \ge 0.9$.
 # Groups are the outlined squares above. The red and green camps can form separate groups, since
 # their ReLUs cut them off at opposite ends of the colour scale.
 #
@@ -431,9 +431,9 @@ assert [interval.low > 0 for interval in paired] == [False, True, False]
 # only 0.9 (−2.2 to 4.0): most of the gain is just more training. (A gain whose interval includes
 # zero may be no more than the luck of the seeds.)
 #
-# The blocks suggest why. In chapter 3 one feature was pure shape, and a head that ignored it paid
+# Our search preferred the weakest penalty on offer, and the blocks suggest why. In chapter 3 one feature was pure shape, and a head that ignored it paid
 # for that. Here every feature is nearly the same blend, so a logit that follows the blend rebuilds
-# them all. Shape survives only in small *differences* between features. The ceiling can amplify
+# them all. Only small *differences* between features separate shape from colour. The ceiling can amplify
 # those (exercise 2), while FRR has no reason to. And when we graft on four shape features from a
 # network trained without the shortcut, FRR-L leads its control by 8 to 10 points on five
 # seeds. That supports the explanation without proving it.
@@ -485,7 +485,7 @@ assert printed.round(2).tolist() == [-0.1, 0.04]
 #
 # ## Summary
 #
-# - Training does fill the last layer with near-copies. Here about two dozen live features amount to
+# - With one logit, training does fill the last layer with near-copies. Here about two dozen live features amount to
 #   fewer than two independent ones, and early on they are copies of colour.
 # - To tell, correlate the features with each other and with any factor that you know, on data where
 #   the factors vary independently. Counts swing with the threshold, the training time and

@@ -10,7 +10,7 @@
 #
 # By the end you will be able to:
 #
-# - measure what a prediction rests on, in two ways that give very different answers;
+# - test a network's use of the hard feature, in two ways that give very different answers;
 # - use a linear probe to tell "never learned" from "learned but unused";
 # - say how much a better head could repair, and how much needs better features.
 #
@@ -98,7 +98,8 @@ show(
 # %% [markdown]
 # Either half is enough. Neither is spurious, and nothing in the data says which to prefer. They
 # differ only in difficulty: a small network reads digits almost perfectly within seconds, while the
-# photographs stay hard for it. (If CIFAR-10 cannot be fetched, generated pictures stand in, and what
+# photographs stay hard for it. We call the digit the shortcut.
+# (If CIFAR-10 cannot be fetched, generated pictures stand in, and what
 # is just run in chapters 5 to 8 will differ from what we describe.)
 #
 # Our network's backbone has two **towers**. One turns the picture into 128 features $f_\text{pic}$,
@@ -154,7 +155,7 @@ if as_measured:
     assert with_picture < 0.22 and with_digit > 0.8
 
 # %% [markdown]
-# **Just run.** The answers follow the digits. One shuffled digit in ten happens to match its
+# **Just run.** Most answers follow the digits. One shuffled digit in ten happens to match its
 # picture, so a network that never looked at a picture would side with it 10% of the time (and the
 # two figures can add up to more than 100%). Ours does only a little better. We call this test
 # **CIFAR-Rand**: the CIFAR half is kept and decides what is right, and the other half is random.
@@ -258,7 +259,7 @@ if as_measured:
 # | Test | The shortcut | It asks |
 # |---|---|---|
 # | CIFAR-Avg | goes missing | Do the picture's weights point the right way? |
-# | CIFAR-Rand | lies | Does the prediction rest on them? |
+# | CIFAR-Rand | points at random, and so mostly lies | Does the prediction rest on them? |
 #
 # The paper reports the first. A user whose shortcut turns misleading will experience the second.
 #
@@ -292,7 +293,7 @@ if as_measured:
 # %% [markdown]
 # **Just run**, in per cent. The first column is the accuracy on matching pairs, *in distribution*.
 # Look at the probe. Its three scores are nearly the same, because it has learned to ignore the digit,
-# and they are above the ordinary network's CIFAR-Avg. That margin is knowledge that the towers had
+# and they are above the ordinary network's CIFAR-Avg. That gap is knowledge that the towers had
 # and the head did not use. A fresh start alone gets less, and still follows the digit.
 #
 # The probe is a measurement and not a remedy. It needs training pairs in which the shortcut is
@@ -357,8 +358,8 @@ Markdown(bullets(judged))
 assert (judged["verdict"] == "holds").all() and round(avg.E4 - avg.E1) == 1
 
 # %% [markdown]
-# **Recorded.** All three hold: a new head gains only about a point. But notice how little room there
-# is for a cleverer one. The paper's probe finds 13 points that its head misreads, and ours fewer
+# **Recorded.** All three hold: a new head gains only about a point. But notice how little room CIFAR-Avg
+# leaves for a cleverer one. The paper's probe finds 13 points that its head misreads, and ours fewer
 # than 6. That will matter in the next chapter.
 #
 # ## Is it copies again?
@@ -377,7 +378,7 @@ towers = {}
 for name, f in (("picture", f_pic), ("digit", f_dig)):
     report = frrkit.diagnose(f, {"class": test.y})
     towers[name] = {
-        "groups of near-copies": len(report.groups),
+        "groups (128 if no copies)": len(report.groups),
         "effective rank": report.effective_rank,
         "mean η": report.factor_correlation["class"].mean(),
     }
@@ -386,7 +387,7 @@ towers.round(2)
 
 # %% tags=["remove-cell"]
 if as_measured:
-    assert (towers["groups of near-copies"] > 100).all()
+    assert (towers["groups (128 if no copies)"] > 100).all()
     assert (towers["effective rank"] < 40).all()
     assert towers["mean η"]["digit"] > towers["mean η"]["picture"] + 0.15
 
@@ -403,7 +404,7 @@ if as_measured:
 # - The hard one is partly learned all the same. Averaging the simple one away reveals it (CIFAR-Avg);
 #   contradicting it does not (CIFAR-Rand).
 # - A probe on frozen features splits the damage into what the head misreads and what the features
-#   lack. On our towers the second is much the larger.
+#   lack. On our towers the second is the larger, and being outvoted costs more than both.
 #
 # [Chapter 6](06_repairing_the_head.ipynb) asks whether a new head can recover what is misread,
 # without being shown a single shuffled digit.

@@ -13,7 +13,7 @@
 #
 # - write FRR-L in plain PyTorch, and judge it against a control;
 # - tell a head that reads a feature better from one that only scores better;
-# - measure beforehand how much it could gain.
+# - measure beforehand how much FRR-L could gain.
 #
 # The chapter runs in about a minute on a laptop, and faster after chapter 5, whose network it
 # reuses. It follows Appendix D of [the paper](bibliography.md).
@@ -329,9 +329,9 @@ if as_measured:
 #
 # Write out the logits that CIFAR-Avg looks at, with bars for means over the examples:
 #
-# $$W_\text{pic}^\top f_\text{pic} + W_\text{dig}^\top \bar f_\text{dig} + b
-# \;=\; \underbrace{W_\text{pic}^\top (f_\text{pic} - \bar f_\text{pic})}_{\text{the picture's vote}}
-# \;+\; \underbrace{\bar o}_{\text{the offset}} .$$
+# $$\begin{aligned} &W_\text{pic}^\top f_\text{pic} + W_\text{dig}^\top \bar f_\text{dig} + b \\
+# &=\; \underbrace{W_\text{pic}^\top (f_\text{pic} - \bar f_\text{pic})}_{\text{the picture's vote}}
+# \;+\; \underbrace{\bar o}_{\text{the offset}} . \end{aligned}$$
 #
 # The **offset** is the mean logit of each class, a standing prejudice that has nothing to do with
 # the picture at hand. In training it does no harm, since the digit's vote dwarfs it. With the digit
@@ -407,8 +407,8 @@ assert repaired["cifar_avg_no_offset"]["E4"] > repaired["cifar_avg"]["E8"]
 # %% [markdown]
 # **Recorded**, in per cent. Read the last two rows. Without the offset, the control beats FRR-L. And
 # the picture's share of the weights, which the copies nearly halved, has hardly recovered. So in
-# the case where FRR-L helps us most, **its whole gain lies in the offset**. It does not read the
-# picture any better. We cannot say whether the same is true of the paper's 6.4 points, but it is the
+# the case where FRR-L helps us most, **its whole gain lies in the offset**. It reads the
+# picture no better, and weighs it hardly more. We cannot say whether the same is true of the paper's 6.4 points, but it is the
 # first thing that we would check.
 #
 # ## Can we tell in advance?
@@ -417,9 +417,11 @@ assert repaired["cifar_avg_no_offset"]["E4"] > repaired["cifar_avg"]["E8"]
 # yardstick. Classify the picture's features by the simplest rule there is, *pick the class whose
 # mean is nearest*, and see how far the control falls short of that:
 #
-# $$\text{headroom} = \text{accuracy of the nearest mean} - \text{the control's CIFAR-Avg}.$$
+# $$\begin{aligned} \text{headroom} = {} &\text{the nearest mean's accuracy} \\
+# &- \text{the control's CIFAR-Avg}. \end{aligned}$$
 #
-# This needs no shuffled data, only labels and a list of the features that you suspect are neglected.
+# It is smaller than the probe's lead, since the nearest mean is a cruder reader. But it
+# needs no shuffled data, only labels and a list of the features that you suspect are neglected.
 # `frrkit.diagnose` computes it.
 
 # %% tags=["nbval-ignore-output"]
@@ -436,12 +438,12 @@ if as_measured:
     assert found["headroom"] > as_before["headroom"]["picture"] + 0.01
 
 # %% [markdown]
-# **Just run.** The copies have opened up room. Is that a good guide?
+# **Just run.** The copies have raised the headroom. Is that a good guide?
 #
 # We made two predictions before testing them: that FRR-L never gains more than the
-# headroom plus a point, and that it gains over a point whenever the headroom does. Then we held
+# headroom plus a point, and that it gains over a point whenever the headroom exceeds one. Then we held
 # twenty contests between FRR-L and an equally tuned control, with the features copied, made louder,
-# cut down or taken from deeper towers.
+# cut to a quarter of their number or taken from deeper towers.
 
 # %%
 deep = recorded("mnist-cifar-deep").assign(case="deeper towers")
@@ -468,8 +470,8 @@ assert cosine["E8"] < cosine["E4"]
 
 # %% [markdown]
 # **Recorded.** The first prediction, the dashed line, held in all twenty. The second failed. Of the
-# fourteen contests with headroom, FRR-L helped in only six, and of the six without, in none. So
-# headroom can rule FRR-L out, and cannot rule it in.
+# fourteen contests with over a point of headroom, FRR-L gained a point in only six, and of the other
+# six, in none. So low headroom counts against FRR-L, and high headroom promises nothing.
 #
 # The worst misses are the loud digits, and chapter 3 warned of them: the penalty serves the loudest
 # feature. And at the far left are our towers as trained, with about a point of headroom at most.
@@ -497,7 +499,7 @@ assert cosine["E8"] < cosine["E4"]
 # - No headroom is a reason not to try FRR-L. Some headroom is no promise.
 #
 # A head can only rearrange what the towers give it. In [chapter 7](07_refining_the_features.ipynb)
-# the same penalty is allowed to change the towers, and there it earns its keep.
+# the penalty, with another norm, may change the towers, and there it earns its keep.
 #
 # ## Exercises
 #

@@ -134,7 +134,8 @@ assert paired_differences(rows, "regime", "E1", "id_accuracy")["low"]["E16-print
 #
 # $$\text{cross-entropy}(o, y) + \lambda \, \lVert f - T(o) \rVert_1 , \qquad o = W^\top f + b .$$
 #
-# The norm is `l1`, the sum of the absolute errors. [Chapter 3](03_reconstruction.ipynb) warned that
+# The norm is `l1`, the sum of the absolute errors: of three that we tried, only it worked.
+# [Chapter 3](03_reconstruction.ipynb) warned that
 # it lets copies sway a head. But this head is frozen, and `l1` gives every feature something to
 # learn from every example.
 #
@@ -273,7 +274,7 @@ if as_measured:
 # times as many, and there chapter 5's picture probe (E17) reads 66.4%, up from 55.6%. That is within
 # four points of a network that had only the pictures to learn from.
 #
-# CIFAR-Rand, where the digit contradicts the picture, has not improved. The picture is still outvoted.
+# CIFAR-Rand, where the digit contradicts the picture, has even fallen. The picture is still outvoted.
 #
 # If frogs are pulled towards the average frog, the class should also explain more of each feature's
 # variance (chapter 5's $\eta^2$).
@@ -399,8 +400,8 @@ pd.DataFrame(
 # **Recorded** CIFAR-Avg, as printed. Only one corner works. Without the penalty there is no signal,
 # so freezing makes no difference. With the penalty and nothing frozen, there is a lazy way out: the
 # picture's features can fade away, and the decoder can follow them down. That, at least, is how we
-# read it. The search preferred settings so gentle that nothing moved, and stronger ones, run with our
-# refit, lost ten points. (We let the decoder train whenever the head does, which the paper leaves
+# read it. In that corner our search for hyperparameters chose settings so gentle that nothing moved.
+# Stronger ones (with the refit below) lost ten points. (We let the decoder train whenever the head does, which the paper leaves
 # open. So we cannot tell which of the two it is more important to freeze.)
 #
 # The third switch is where we start: from FRR-L's head, or from a *plain* new head, with a decoder
@@ -484,7 +485,8 @@ best = json.loads(draws.query("method == 'E8-printed' and chosen")["settings"].i
 assert (best["norm"], best["strength"]) == ("l1", 1e-5)
 
 # %% [markdown]
-# **Recorded**, three seeds of each. It does not. From the two heads that FRR has disturbed least,
+# **Recorded**, three seeds of each. It does not. From the two heads that FRR has disturbed least
+# (`l1` at 0.0001, and `l1_inf` at 0.03),
 # FRR-FLFT gains 8 or 9 points every time. From the other four it gains less, and in four runs of
 # twelve it loses, once by 16 points from a head that looked healthy. Keep FRR-L's penalty weak, and
 # check the result on validation data.
@@ -513,8 +515,8 @@ assert (round(avg["E16-printed"] - avg["E12-printed"]), round(theirs.E16 - their
 assert round(avg.E16 - avg["E16-printed"]) == 1
 
 # %% [markdown]
-# **Recorded.** Plain tuning did nothing for us, even after FRR-L, which contradicts the paper. And a
-# free head "changes little" only because the search made its tuning so gentle.
+# **Recorded.** Plain tuning did nothing for us, even after FRR-L, which contradicts the paper. (The first
+# claim is about tuning from the plain head.) And a free head "changes little" only because the search made its tuning so gentle.
 #
 # Two contests are too close for five seeds. In the paper, starting from FRR-L's head is worth eight
 # points over a plain one, and for us it is worth about none. Our refit is about a point ahead of the
@@ -525,8 +527,8 @@ assert round(avg.E16 - avg["E16-printed"]) == 1
 # - Cross-entropy stops teaching the hard feature once the easy one is right. The reconstruction
 #   term goes on teaching it, from every example.
 # - The digit tower seems to be the teacher. Frozen, it teaches without labels, and can teach a lie.
-# - FRR-FLFT as printed gains about nine points on its control. It needs the penalty, a frozen head
-#   and decoder, and the `l1` norm. With our refit, a strongly penalised head can turn it into a loss.
+# - FRR-FLFT as printed gains about nine points on its control. It needs the penalty, the `l1`
+#   norm, and freezing (we froze head and decoder together). With our refit, a strongly penalised head can turn it into a loss.
 # - We cannot show that FRR-L's head is a better start than a plain one, or that our refit adds
 #   anything.
 # - The features improve, but the prediction still follows the digit. That is where
@@ -690,8 +692,8 @@ if as_measured:
 #
 # ```python
 # def distance_to_means(f, y, means):
-#     """Return the `l1` norm of each row of f minus its own class's mean, as a
-#     tensor that keeps its gradient. `means` has a row for each class."""
+#     """Return the `l1` distance from a row of f to its own class's mean, averaged
+#     over the rows. Keep the gradient. `means` has a row for each class."""
 #     raise NotImplementedError
 #
 #

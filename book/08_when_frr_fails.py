@@ -100,7 +100,7 @@ if as_measured:
     assert stronger.to_frame()["id_accuracy"].min() > 0.95
 
 # %% [markdown]
-# **Just run**, in per cent, on validation data. More is not better. A strong penalty costs several
+# **Just run**, in per cent, on validation data. More is not better. The strongest penalty costs many
 # points of CIFAR-Avg, and the first column barely notices.
 #
 # One seed has no error bars. With several, we can subtract the baseline *seed by seed*. Heads with
@@ -172,10 +172,10 @@ assert strongest["cifar_avg"]["shared decoder"] < -5
 # above the control, and every one ends below it. (The norms differ in size, so each has its own range
 # of $\lambda$.) What differs is how they fail.
 #
-# **The norm.** The other four norms all move weight *away* from the picture as $\lambda$ grows.
+# **The norm.** The other four norms all move weight *away* from the picture as $\lambda$ grows (not plotted).
 # Chapter 3 would predict that of `l1` and `mse`. But `linf_1` and `max_mse`, which were flawless on
-# the toy, do it too. They attend to a single feature at a time, and among 256 real ones, nothing
-# says that it will be one we care about.
+# the toy, do it too. Perhaps that is because they pick one worst feature for the whole batch, where
+# `l1_inf` picks one for each example.
 #
 # **The decoder.** The shared decoder ties the head's hands, and does harm early. The deeper one is
 # the gentlest, perhaps because it can do more of the work itself and so asks less of the head.
@@ -265,7 +265,7 @@ for name in ("Weight decay", "Spectral Decoupling", "Diverse heads"):
     assert strength[of_rival["chosen"]].item() == strength.min()
 
 # %% [markdown]
-# **Recorded**, five seeds. Of the methods that see only ordinary pairs, none gains a point, and
+# **Recorded**, five seeds. Of these rivals, none that sees only ordinary pairs gains a point, and
 # FRR-L is as good as any. DFR stands out, but it has shifted training data, which the others lack.
 # It is also the only one that lifts CIFAR-Rand above 16%. It reaches 55%, and pays for it: having
 # learned to ignore the digit, it scores 55% on matching pairs too.
@@ -437,8 +437,8 @@ accuracy_table(final, "towers")
 
 # %% [markdown]
 # **Recorded**, on test data. For less than a point in distribution, CIFAR-Rand rises from near chance
-# to 24% on the ordinary towers, and to 38% on the tuned ones. We judge our own claim by the same
-# rules as the paper's.
+# to 24% on the ordinary towers, and to 38% on the tuned ones. Part of that comes from retraining the
+# head at all, so we judge our own claim against $\gamma = 0$, by the same rules as the paper's.
 
 # %%
 judged = verdicts(["V3"])
@@ -463,7 +463,8 @@ assert judged["verdict"].item() == "holds"
 # - On these towers no norm or decoder rescues FRR-L, and a strong penalty does harm. Only
 #   standardising the penalty gave the picture more of a say.
 # - Accuracy in distribution rules out a ruinous $\lambda$, but can hardly rank the others.
-# - No rival head gains a point on a tuned control, except the one that has shifted training data.
+# - On these frozen towers, only the rival with shifted training data gains a point. Three of the
+#   others did best with their weakest penalty.
 # - FRR-FLFT, as printed or with our refit, raises CIFAR-Avg and not CIFAR-Rand. Ask which of the two
 #   your problem resembles.
 # - Real reliance can be bought with accuracy in distribution, and better features lower the price.
@@ -480,9 +481,8 @@ assert judged["verdict"].item() == "holds"
 # <details>
 # <summary>Show the reasoning</summary>
 #
-# Whitened features have $\mathbb E[f f^\top] = I$. So the logits' mean squared length is
-# $\mathbb E \lVert W^\top f \rVert^2 = \operatorname{tr}(W^\top \mathbb E[f f^\top] W) =
-# \lVert W \rVert_F^2$. Spectral Decoupling is weight decay that has been made blind to copies and
+# Whitened features have $\mathbb E[f f^\top] = I$. So the logits' mean squared length,
+# $\operatorname{tr}(W^\top \mathbb E[f f^\top] W)$, is $\lVert W \rVert_F^2$. Spectral Decoupling is weight decay that has been made blind to copies and
 # loudness.
 #
 # </details>
@@ -554,7 +554,7 @@ if as_measured:
 # <summary>Show the reasoning</summary>
 #
 # When the two halves disagree, at most one of them gets its way. Every such pair that the picture
-# wins is lost to the digit, and some go to a third class that is both towers' second choice. So
+# wins, the digit loses, and some go to a third class that is both towers' second choice. So
 # MNIST-Rand falls by more than CIFAR-Rand rises.
 #
 # </details>

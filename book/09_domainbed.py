@@ -10,7 +10,7 @@
 # By the end you will be able to:
 #
 # - say which data trains, which data chooses, and which data scores;
-# - apply three selection rules by hand, and tell from a table's caption what it is worth;
+# - apply three selection rules by hand, and put three questions to a published table;
 # - run the benchmark yourself, and estimate the bill first.
 #
 # The chapter runs in under a minute, once the images and the network's weights have been fetched.
@@ -127,7 +127,7 @@ show(
 # - A **trial** is one repetition of the whole search, with its own seed and its own splits. All
 #   methods get the same splits in a trial, so we can compare them trial by trial.
 #
-# Let us run one trial, with four draws and three checkpoints of each. To be quick, we freeze a
+# Let us run one trial, with four draws and three checkpoints of each. To be quick, we take a sample of each domain, freeze a
 # ResNet-18 that was pretrained on ImageNet and train only its head, by ERM, with the sketches held out.
 
 # %% tags=["nbval-ignore-output"]
@@ -198,8 +198,8 @@ pd.DataFrame.from_dict(chosen, orient="index")
 # ## What validation can see
 #
 # How good a guide is training-domain validation? We recorded a larger search on frozen features, with
-# five methods: ERM, FRR-L (a new head with FRR) with each of three decoders, and FRR-L's control, which
-# has $\lambda = 0$. Here are the first trial's better candidates, of all five together.
+# five methods: ERM, FRR-L (a new head with FRR) with each of three decoders, and FRR-L's control, a second head with FRR-L's search and $\lambda = 0$.
+# Here are the first trial's better candidates, of all five together.
 
 # %%
 frozen = recorded("pacs-frozen")
@@ -297,8 +297,7 @@ assert (of_erm["oracle"] - of_erm["leave-one-out"]).round(1).tolist() == [3.7, 2
 
 # %% [markdown]
 # **Published**, by DomainBed, for its full-size networks. The rule alone moves ERM by 3.7 points on
-# PACS, which is more than the paper's gain from FRR there. The second row is its version of IRM's Colored MNIST,
-# where it moves ERM by 21. That is a different and harder data set than our coloured MNIST, and
+# PACS, where the paper gains 2.0 by adding FRR. On DomainBed's Colored MNIST, the rule moves ERM by 21. That is a different and harder data set than our coloured MNIST, and
 # [chapter 11](11_invariance.ipynb) describes it.
 #
 # ## Reading a published table
@@ -335,8 +334,8 @@ for number, method, printed, of_row in errata:
 # %% [markdown]
 # **Published**; we have rerun none of these. The first answer is good: the rule is training-domain
 # validation. The second is no. The rows were gathered from several papers, whose searches and lengths of
-# training differ. The third needs care, since the ± is a standard error in some rows and a standard
-# deviation in others.
+# training differ. The third needs care, since the ± is a standard error in some rows and a standard deviation in others. FRR's only row here is SWAD+FRR, so compare it with
+# SWAD, which averages the weights: it is 1.1 ahead on PACS, and 0.3 behind on OfficeHome.
 #
 # <details>
 # <summary>Fine print: how the rows differ, and two slips</summary>
@@ -517,7 +516,7 @@ print("Follows the noise:", [rule for rule in domainbed.RULES if len(choices(rul
 # It gains 15 points, which dwarfs any difference between the methods above. The paper's range for
 # the learning rate spans four orders of magnitude, so a single draw is often hopeless. Most of the
 # gain is in by four draws. A baseline that is run once, beside a method that is searched, has not
-# been compared with it. To go further, repeat this for ERM, whose first draw is a sensible default.
+# been compared with it. To go further, repeat this for ERM, whose draws start at 0, a sensible default.
 #
 # </details>
 

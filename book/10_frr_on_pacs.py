@@ -106,7 +106,7 @@ assert round(table.loc["SWAD+FRR"].drop("Avg").mean(), 1) == 67.8
 # %% [markdown]
 # **Published**: per cent, with a ResNet-50 and training-domain validation. FRR leads ERM by 3.5 points
 # on average, though nearly half of that comes from TerraIncognita. On PACS, the one data set that we
-# can afford, FRR-L adds 0.2 and the whole recipe 2.0. Those are the effects that we are looking for.
+# can afford, FRR-L adds 0.2 and the whole recipe 2.0, or 1.1 on top of SWAD. Those are the effects that we are looking for.
 #
 # One row is missing. FRR trains for 8,000 steps more than ERM, with a search of its own, and nothing
 # says what those steps would have done *without* the penalty. So we give each stage a **control**: the
@@ -283,7 +283,7 @@ pd.Series(gains, name="points over its control [95% interval]").map("{:+.1f}".fo
 assert all(own.low < 0 and own.high < 2 for own in gains.values())
 
 # %% [markdown]
-# **Recorded.** No interval shows a gain.
+# **Recorded.** No interval shows a gain, alone or on top of weight averaging.
 #
 # ### A head alone
 #
@@ -381,7 +381,7 @@ if as_measured:
     assert report.counts([0.9])["domain"].item() == 0
 
 # %% [markdown]
-# **Just run.** No feature follows the domain closely. Here is the count after longer training, with the
+# **Just run.** No feature follows the domain closely, or yet the class. Here is the count after longer training, with the
 # *near-copies*: features that have a correlation of 0.9 or more with another.
 
 # %%
@@ -434,7 +434,8 @@ assert round(table.loc["ERM+FRR-L", decoders.columns.drop("Avg")].mean(), 1) == 
 # %% [markdown]
 # **Recorded.** Be careful what you take from this. FRR-L loses to ERM only on frozen DINOv2-S, where its
 # control loses too. On the frozen ResNet-50, and on features that were trained on PACS as the paper's are,
-# we can't tell the two apart. The three open claims stay open because the positive control failed.
+# we can't tell the two apart. The failed positive control keeps the three ties open, but can't
+# excuse a clear loss.
 #
 # We ran one data set of five, and trained one block for a fortieth of the paper's steps. The paper's
 # largest gains are on data that we never touched. We have not shown that its table is wrong, only that it
@@ -456,8 +457,8 @@ assert round(table.loc["ERM+FRR-L", decoders.columns.drop("Avg")].mean(), 1) == 
 #
 # - Name a known effect before you run. Our PACS set-up scores well, but misses weight averaging's gain, so it
 #   can't rule FRR's out.
-# - On frozen features FRR-L shows no gain on its control, and any gain is under a point. The paper's 0.2 is
-#   too small for us to see. A weak penalty does nothing, and a strong one does harm.
+# - On frozen features FRR-L shows no gain on its control, and any gain is under a point. On DINOv2-S both
+#   trail ERM. A weak penalty does nothing, and a strong one does harm.
 # - The features of a pretrained ResNet have hardly any near-copies for FRR to discount.
 # - A control that shares the method's luck gives a tighter interval than the baseline does.
 #
@@ -496,7 +497,7 @@ def update_mean(mean, theta, t):
 check("10.1", update_mean)
 
 # %% [markdown]
-# **2. Why averaging cannot hurt a linear head.** Show that the averaged head's cross-entropy, on
+# **2. Averaging and a linear head's loss.** Show that the averaged head's cross-entropy, on
 # any data, is at most the mean cross-entropy of the heads that went into it. Where does the proof
 # break for a deep network?
 #
@@ -562,7 +563,7 @@ assert 130 < trials_needed(differences, 0.2) < 150
 
 # %% [markdown]
 # **4. A small research question: does the refit travel?** On MNIST-CIFAR, FRR-FLFT needed a
-# penalty strong enough to matter, and did a little better when we refitted its decoder. Try both here:
+# penalty strong enough to matter, and refitting its decoder made no clear difference. Try both here:
 # `domainbed.train` takes `flft_refit` and `flft_lambda`. What would you need before you believed a
 # gain?
 #

@@ -101,7 +101,7 @@ show(
 
 # %% [markdown]
 # We pool A and B, and train in the ordinary way, by ERM. Then we score the network on the test
-# domain, and on the test digits painted grey.
+# domain, and on the test digits painted grey ("Without colour").
 
 
 # %% tags=["nbval-ignore-output"]
@@ -167,9 +167,9 @@ assert ((toy["risk A"] - toy["risk B"]) > 0.1).tolist() == [True, True, False, F
 # does worse in A than in B, while the shape does equally well in both. It is *invariant*. So we
 # minimise
 #
-# $$L + \lambda \times \text{(a difference between the domains)},$$
+# $$L + \lambda \times \text{(a gap between domains)},$$
 #
-# where $L$ is the mean of the two risks. A difference in what? There are three places to look.
+# where $L$ is the mean of the two risks. A gap in what? There are three places to look.
 #
 # | Look in | The demand | Methods |
 # |---|---|---|
@@ -339,8 +339,7 @@ assert printed["ColoredMNIST", "oracle", "ERM", "Fishr poster"] == 57.8
 
 # %% [markdown]
 # **Recorded**: accuracy on the test domain, over three trials. Without a look at that domain, *every*
-# method scores 10%, which is the colour alone. The oracle lifts IRM, V-REx and Fishr above 40%, though
-# only IRM beats a coin. CORAL and DANN gain nothing even then, as we predicted, and nor does Fish.
+# method scores 10%, which is the colour alone. The oracle lifts IRM, V-REx and Fishr above 40%, though none clearly beats a coin. CORAL and DANN gain nothing even then, as we predicted, and nor does Fish.
 #
 # **Published** results, from a far larger search, depend on the rule in the same way. IRM leads ERM by
 # ten points under the oracle, and by half a point without it. The domains can expose the shortcut, but
@@ -383,7 +382,7 @@ assert round(lucky["test_accuracy"], 1) == 0.9 and lucky["train_accuracy"] < 0.2
 # network. (One ruined head even scored 90%, having flipped its sign. Imagine what an oracle would
 # make of that.)
 #
-# This is no accident. Our predictor "both" already gives the shape its fair share, and the colour
+# FRR's failure is no accident. Our predictor "both" already gives the shape its fair share, and the colour
 # still wins every dispute. The two kinds of method treat different illnesses. FRR treats a network
 # that *overrates* a feature. Invariance treats a feature that is rated correctly and will change, and
 # it can do so only if the feature already changes between the training domains.
@@ -415,7 +414,7 @@ assert verdicts(["D3"])["verdict"].tolist() == ["inconclusive"]
 # draws often hold no good $\lambda$, and this set-up also missed a well-established gain, that of
 # weight averaging (chapter 10's *positive control*).
 #
-# The **Published** figures, for a whole ResNet-50, are no advertisement for invariance either: ERM
+# The **Published** figures on PACS, for a whole ResNet-50, show little gain from invariance either: ERM
 # 85.5, IRM 83.5, MIRO 85.4 and CORAL 86.2, against FRR's 87.5. Our runs can neither confirm that lead
 # nor refute it.
 
@@ -432,7 +431,7 @@ Markdown(bullets(verdicts(["D3"])))
 # - Knowing nothing is invariant too, so the recipe warms up before it makes the penalty large.
 # - Dropping such a shortcut costs accuracy on the training domains, so validation there will not
 #   choose it. The successes on Colored MNIST were tuned on the test domain.
-# - On real images, we saw no gain.
+# - On real images we saw no gain, but our set-up could miss one.
 #
 # One of the three places is still to be searched. [Chapter 12](12_fishr.ipynb) looks in the gradients.
 #

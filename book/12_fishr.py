@@ -307,7 +307,7 @@ if as_measured:
 # %% [markdown]
 # **Just run**, with a point for each weight of ERM's head. The variance tracks the curvature over
 # orders of magnitude. But A's points lie above B's by a steady factor, because the same confidence is
-# too much for A and too little for B. That error is useful. The Hessian's formula has no $y$ in it, so
+# too much for A and too little for B. That mismatch is useful. The Hessian's formula has no $y$ in it, so
 # it could hardly expose the colour. The variance does see the labels.
 #
 # If all this is right, a penalty on the variances should drag the risks and the Hessians together too.
@@ -334,7 +334,8 @@ assert gaps["hessian_gap"]["ERM", 195] > 2 * gaps["hessian_gap"]["ERM", 75]
 # the size of their mean. After the warm-up, Fishr's gap in variance falls forty-fold, as it was told
 # to, and the gap in risk over a hundred-fold. The Hessians were close from the start, and Fishr only
 # keeps them from parting as ERM's do. Notice that IRM and V-REx close the same gaps. On this problem
-# the three penalties are three roads to one place.
+# the three penalties are three roads to one place. On our seed, matching the
+# *mean* gradients does about as well (exercise 3).
 #
 # ## Why want equal curvature?
 #
@@ -442,7 +443,7 @@ assert mean["inconsistency"].idxmax() == "ERM"
 # %% [markdown]
 # **Recorded**, 20 seeds, with a network twice as wide. Fishr gains 56 points on ERM, though its worst
 # seed scores only 51%, and it lowers the inconsistency. So do IRM and V-REx, and we cannot tell the
-# three apart. All score higher on the test domain than in training, having overshot into a slight bet
+# three apart. All three score higher on the test domain than in training, having overshot into a slight bet
 # against the colour. We also ran one seed at the published size.
 
 # %%
@@ -456,8 +457,7 @@ assert full.rank().nunique(axis=1).eq(1).all() and full.idxmax().eq("Fishr").all
 assert sides["Recorded, 1 run"].eval("test_accuracy < train_accuracy").all()
 
 # %% [markdown]
-# **Recorded** beside **Published** (a mean of ten). Every figure is within two points, nothing
-# overshoots, and Fishr does come first. The experiment reproduces, though one seed cannot settle a
+# **Recorded** beside **Published** (a mean of ten). Every figure is within two points, and Fishr does come first. The experiment reproduces, though one seed cannot settle a
 # ranking.
 #
 # ## Where it fails, and what it costs
@@ -527,7 +527,8 @@ assert round(slower["PACS"], 2) == 1.05 and round(slower["ColoredMNIST"], 1) == 
 # %% [markdown]
 # ## The verdicts
 #
-# Here are the poster's claims, as our **Recorded** runs judge them.
+# Here are the poster's claims, as our **Recorded** runs judge them. "Together" means closer than
+# under ERM.
 
 # %%
 Markdown(bullets(verdicts(["F1", "F2", "F3", "F4", "F5"])))
@@ -554,14 +555,14 @@ assert judged == ["inconclusive", "holds", "holds", "contradicted", "inconclusiv
 #
 # **1. Fish, without the r.** [Fish](https://arxiv.org/abs/2104.09937) is an earlier method that has no
 # penalty at all. It takes a gradient step of size $\alpha$ on domain A, and then one on B. Expand the
-# total move to second order, and average over both orders. What is being maximised?
+# total move to second order, and average over which domain goes first. What is being maximised?
 #
 # <details>
 # <summary>Show the reasoning</summary>
 #
 # The second gradient is taken at $\theta - \alpha \bar g_A$, where it is about
-# $\bar g_B - \alpha H_B \bar g_A$. Averaged over both orders, the move is
-# $-\alpha(\bar g_A + \bar g_B) + \tfrac12\alpha^2 (H_B \bar g_A + H_A \bar g_B)$. The bracket is
+# $\bar g_B - \alpha H_B \bar g_A$. On average, the move is
+# $-\alpha(\bar g_A + \bar g_B) + \tfrac12\alpha^2 (H_B \bar g_A + H_A \bar g_B)$. The last bracket is
 # the gradient of $\bar g_A^\top \bar g_B$. So Fish descends the risk and *ascends* the agreement of the
 # mean gradients, without ever computing a second derivative.
 #

@@ -109,6 +109,7 @@ assert by_verdict["contradicted"] == "T5, M8, D1, D6, F4"
 # - A **measure**: CIFAR-Avg, the accuracy with the digit silenced
 #   ([chapter 5](05_learned_but_unused.ipynb)).
 # - A **margin**: one point, since a smaller gain would not be worth anyone's trouble.
+#   (The claims about DomainBed and Fishr, whose published gains are small, use zero.)
 #
 # For each seed the two heads sit on the same towers, and share those towers' luck. So we subtract
 # first and average afterwards, and put a 95% confidence interval round the mean:
@@ -137,9 +138,10 @@ assert stats.t.ppf(0.975, [4, 2]).round(2).tolist() == [2.78, 4.30]
 # %% [markdown]
 # **Recorded.** A claim *holds* if the whole interval lies on its side of the margin, and is
 # *contradicted* if the whole interval lies on the other. If the interval straddles the margin, the
-# verdict is *inconclusive*. A claim with several parts holds only if every part does.
+# verdict is *inconclusive*. A claim with several parts holds only if every part does, and is
+# contradicted if any part is.
 #
-# An inconclusive verdict also says why, since the remedy differs.
+# An inconclusive verdict also says why, since the remedy differs. The last two reasons override the first.
 #
 # | Why | Meaning | Remedy |
 # |---|---|---|
@@ -178,13 +180,14 @@ effects = {
     "FRR-FLFT over its control": effect(cifar_avg, table_3, "E16-printed", "E14-printed"),
     "the same, from a plain head": effect(cifar_avg, table_3, "E12-printed", "E10"),
     "FRR-L's head as the better start": effect(cifar_avg, table_3, "E16-printed", "E12-printed"),
-    "PACS: FRR-L over ERM": effect(pacs_heads, table_1, "FRR-L", "ERM"),
+    "PACS: FRR-L over ERM (frozen)": effect(pacs_heads, table_1, "FRR-L", "ERM"),
     "FRR-FLFT over FRR-L": effect(pacs, table_1, "FRR", "FRR-L"),
+    "SWAD over ERM": effect(pacs, table_1, "SWAD", "ERM"),
     "SWAD with FRR over SWAD": effect(pacs, table_1, "SWAD+FRR", "SWAD"),
 }
 show(
     plot_effects(effects),
-    alt="Ten gains, each as our interval beside the published figure. FRR-FLFT's two on "
+    alt="Eleven gains, each as our interval beside the published figure. FRR-FLFT's two on "
     "MNIST-CIFAR are larger than the paper's. That of SWAD with FRR holds zero and the "
     "published gain. For the others the published gain is above the interval.",
 )
@@ -201,7 +204,7 @@ assert round(effects["Coloured MNIST: FRR-L over ERM"][0].high, 1) == 2.1
 #
 # Two rows can look alike, and mean quite different things. On coloured MNIST, FRR-L's interval stops
 # at 2.1, where the paper gains 5.8: we *found that there is little*. On PACS, FRR-FLFT's interval also
-# stops short of the published gain. But in that set-up so does the interval of weight averaging, whose
+# stops short of the published gain. But in that set-up so does that of SWAD, or weight averaging, whose
 # gain is known to be real. There we *found nothing*: missing one gain means little if a known one is
 # missed too.
 #
@@ -210,10 +213,11 @@ assert round(effects["Coloured MNIST: FRR-L over ERM"][0].high, 1) == 2.1
 # **The diagnosis is sound, where the disease is present.** Copies sway a max-margin head, exactly
 # as the theory says. Small networks do fill their last layer with copies, though with a shortcut or
 # without, and they do know more than their heads use. But the pretrained networks that we examined had
-# hardly any near-copies. Replication is one cause of shortcuts, and worth measuring before you assume it.
+# hardly any near-copies. Replication can cause a shortcut, but measure it before you assume it.
 #
 # **The cure that the theory explains did little.** FRR-L is the stage that the proposition is
-# about. It is perfect on the toy, and on images it beat its control by 2.2 points at best, unless we
+# about. It is perfect on the toy, and on images it beat its control by 2.2 points at best
+# ([chapter 4](04_replication.ipynb)), unless we
 # planted the copies or the neglected features ourselves. The paper's main test of it needs larger
 # networks than we have run.
 #
@@ -227,7 +231,7 @@ assert round(effects["Coloured MNIST: FRR-L over ERM"][0].high, 1) == 2.1
 # gain too. On Waterbirds, where other repairs work well, FRR did not
 # ([chapter 15](15_repairing_a_shortcut.ipynb)). The paper's largest gains are on data that we never touched.
 #
-# **Fishr does what it says**, on a problem where FRR cannot help, and at the price of domain labels
+# **Fishr drops the shortcut**, on a problem where FRR cannot help, and at the price of domain labels
 # and a strength that was tuned on the test domain. We could not tell it from IRM or V-REx.
 #
 # This scorecard has weaknesses of its own. Most claims rest on three to five seeds. The intervals are not
@@ -236,7 +240,7 @@ assert round(effects["Coloured MNIST: FRR-L over ERM"][0].high, 1) == 2.1
 #
 # ## The claims, one by one
 #
-# Each card gives the published figure, ours, and the rule that compares them. Brackets hold 95%
+# Each card gives the published figure and ours, and unfolds to show its rule. Brackets hold 95%
 # intervals, and differences are in points of accuracy. The [glossary](glossary.md) recalls the terms.
 #
 # ### The theory
@@ -283,7 +287,8 @@ part("D")
 # %% [markdown]
 # ### Fishr
 #
-# Fishr closes the gaps that the poster says it does. On 20 seeds it has no lead over the other
+# These use [chapter 11](11_invariance.ipynb)'s Colored MNIST, and not the coloured digits above.
+# Fishr closes the gap in risk, and keeps the Hessians close. On 20 seeds it has no lead over the other
 # invariance methods, and it is cheap only beside a large network.
 
 # %%
@@ -365,7 +370,7 @@ assert honest[["Fishr", "CORAL"]].tolist() == [67.1, 67.5]
 # - A verdict needs a comparison, a measure and a margin, fixed in advance, and an interval from
 #   differences paired by seed.
 # - "Inconclusive" may hide a precise measurement or an empty one. Read the interval.
-# - At our scale the theory and the diagnosis hold. FRR-L adds little, and FRR-FLFT can add much on
+# - The theory holds, and at our scale so does part of the diagnosis. FRR-L adds little, and FRR-FLFT can add much on
 #   a problem built to order.
 # - Whether FRR helps on DomainBed is not settled here, either way.
 #
@@ -413,8 +418,8 @@ assert changes_little(cifar_avg["E4"], cifar_avg["E1"], 2) == verdict["M3"] == "
 assert Interval.of(cifar_avg["E4"] - cifar_avg["E1"]).low > 0
 
 # %% [markdown]
-# **2. Many questions.** Each 95% interval misses the truth one time in twenty. If 31 of them were
-# independent, what is the chance that at least one misses? Bonferroni's remedy is to use intervals
+# **2. Many questions.** Each 95% interval misses the truth one time in twenty. If our 31 recorded claims had
+# one each, all independent, what is the chance that at least one misses? Bonferroni's remedy is to use intervals
 # of confidence $1 - 0.05/31$. How much wider are they? Does the probe's gain on the
 # ordinary network survive (M2)? And the finding that plain tuning adds nothing to FRR-L (M8)?
 #

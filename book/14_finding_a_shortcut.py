@@ -153,17 +153,19 @@ show(
 # from there.
 #
 # So take one class, and ask: **in which direction do the features of the mistakes differ from the
-# rest?** The examples that lie far along it are a candidate *slice*: a kind of example on which the
-# model fails. It is only a candidate, because merely hard examples have a direction too. This is the idea of Jain et al. (2023), who call it a failure direction.
+# rest?** Jain et al. (2023) call it a failure direction.
+# The examples that lie far along it are a candidate *slice*: a kind of example on which the
+# model fails. It is only a candidate, because merely hard examples have a direction too.
 #
 # We stay within one class, because across classes the answer would be dull: "it is worse at
 # waterbirds".
 #
 # ## Build it
 #
-# The probe is one more linear head, whose label is "the model was wrong". There is a trap. With
+# We find the direction with a *probe*: one more linear head, whose label is "the model was wrong". There is a trap. With
 # hundreds of features it can simply memorise the mistakes, and a slice made of the mistakes has an
-# accuracy of zero, whatever the model does. So **no example may decide whether it is in the slice**. We cut the
+# accuracy of zero, whatever the model does. So **no example may train the probe that
+# scores it**. We cut the
 # class in five, and score each fifth with a probe that was fitted on the others.
 
 # %% tags=["nbval-ignore-output"]
@@ -207,8 +209,7 @@ if as_measured:
     assert on_water[in_slice].mean() > 0.85 and in_slice[on_water].mean() < 0.9
 
 # %% [markdown]
-# **Just run.** The probe never saw the place, yet nearly all of its slice is on water. It also misses
-# some landbirds on water, to the left of the line. That is because it was taught "wrong", and the
+# **Just run.** The probe never saw the place, yet nearly all of its slice is on water. It misses about half the landbirds on water, to the left of the line. That is because it was taught "wrong", and the
 # model gets a good many of those right in spite of the background.
 #
 # A class and a value of such an *attribute* make a **group**. Here there are four groups, and the two
@@ -308,8 +309,8 @@ assert slices["minority_in_top_50"].min() >= 45 and slices["precision"].min() > 
 #
 # It can still fail, in three ways that you should know.
 #
-# - **The shortcut is never wrong in your data.** Then there are no mistakes to learn from. Waterbirds'
-#   validation split is generous: half of it breaks the shortcut. Get data from another source.
+# - **The shortcut is never wrong in your data.** Then there are no mistakes to learn from. Get data from
+#   another source. (Waterbirds' validation split is generous: half of it breaks the shortcut.)
 # - **The features don't set the kind apart.** A faint shortcut gives no slice, or a muddled one.
 # - **The slice is real, but no shortcut.** Blurred images are a kind too. Only you can say whether
 #   the property should matter.
@@ -338,7 +339,7 @@ assert leaning["pretrained", "place"] < leaning["trained", "place"] < leaning["t
 # **Recorded**: the 384 features of DINOv2-S on the validation split, as they were pretrained, and
 # after its last block was trained on the biased birds (the mean of five seeds).
 #
-# **It is not.** Every group of near-copies is a single feature, and none follows the place closely. Training on the biased
+# **It is not.** No feature has a near-copy, and none has a correlation $r$ with the place much above 0.5. Training on the biased
 # birds makes more features lean to the place, and still more lean to the bird. The place is good
 # evidence in the training data, and that seems reason enough for the head to use it. So we should
 # not expect a method that discounts copies to remove it.

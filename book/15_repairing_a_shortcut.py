@@ -130,13 +130,13 @@ show(
 # | You know the place | What that buys | Methods |
 # |---|---|---|
 # | Of the training images | You can cut the arrow yourself, by giving every group the same weight | Group balancing, GroupDRO, logit adjustment |
-# | Of some held-out images | You can *measure* the worst group, and so tune. You can also fit a new head on those images | DFR; JTT and AFR for tuning |
+# | Of some held-out images | You can *measure* the worst group, and so tune. You can also fit a new head on those images | DFR; JTT and AFR, which tune on them |
 # | Of none | You must assume something, such as "the shortcut is easier than the class" or "it shifts all its images alike" | XRM, inferred groups, FRR |
 #
 # We build three of these below. Of the others, *logit adjustment* tells the head in training what the place
 # already says, so that it need not learn that (exercise 2). *GroupDRO* leans in each step towards the group
 # with the highest loss. *AFR* and *XRM*, like JTT, put more weight on the images that a first model finds
-# hard. In the tables, *plain* is a new head with no remedy.
+# hard. In the tables, *plain* is a new head with no remedy, and *as it is* the original model.
 #
 # ## Build it
 #
@@ -216,8 +216,8 @@ if as_measured:
 
 # %% [markdown]
 # **Just run**: per cent on the test split, with four draws of each method's settings. Both methods that know the
-# groups lift the worst one by tens of points. JTT gains less, as its mistakes are only a rough sketch of
-# the minority.
+# groups lift the worst one by tens of points. With these few draws JTT gains less: its mistakes hold only
+# half the minority.
 #
 # Now read the last column, which weights the groups as they occur in training. **Every repair lowers
 # it.** The background really is evidence there, and we have told the head to ignore it. Whether that is
@@ -283,13 +283,14 @@ assert set(choice["weighted_mean"].round()) == {91}
 # seems to be one mark, five lie on top of each other, since most heads are solved exactly.
 #
 # Ordinary training gets 61% of the worst group right. With the groups labelled, validation's choice gets
-# 91%. **With no label at all it gets 88%**, from 59%. The price is the same in each setting: on data like
+# 91%. **With no group label it gets 88%**, from 59%. The price is the same in each setting: on data like
 # the training data, 97% becomes 91%. Don't expect as much everywhere. We developed the inferring on Waterbirds'
 # validation split, and on a faint shortcut it [fell far short](../docs/repair.md#how-it-chooses).
 #
 # On these features the methods fall into two camps. Those that know or infer *groups* come close to each other. Those that
 # upweight *mistakes* (JTT, AFR and XRM) stay far behind, which their papers would not lead you to expect.
-# Here is the worst group in per cent, by where the groups are labelled:
+# Here is the worst group in per cent, by where the groups are labelled (*everywhere* means in training
+# and validation):
 
 # %%
 ours = runs.query("trains == 'head'").groupby(["setting", "method"])["worst_group"]
@@ -306,7 +307,7 @@ pd.DataFrame(both).loc[theirs.index].round(1)
 #
 # ### Is FRR the cure?
 #
-# FRR needs no group label, which would make it the most convenient repair of all. Each row below is a
+# FRR trains without group labels, though in most rows the validation groups choose its $\lambda$. Each row below is a
 # version of it (FRR-L is a new head with FRR, and FRR-FLFT then tunes the features), beside a control with the same steps and as many draws.
 
 # %%
@@ -416,7 +417,7 @@ if chapter.is_default and "on_text" in globals():
 # - Pictures and classes alone can't say which cue will last. A repair brings knowledge or an assumption
 #   from outside.
 # - A labelled held-out split and a new head get most of what can be had.
-# - Without any label, inferred groups can come close, if the shortcut is strong and sometimes wrong.
+# - Without group labels, inferred groups can come close, if the shortcut is strong and sometimes wrong.
 # - A repair costs accuracy on data like the training data. Report both figures.
 # - FRR is not the cure for this shortcut.
 #
@@ -508,7 +509,7 @@ check("15.2", log_priors)
 # <details>
 # <summary>Show the reasoning</summary>
 #
-# The cell makes a start. It flatters DFR, as it keeps the penalty that all the validation birds chose.
+# In our run it only draws level, at 200. It flatters DFR, as it keeps the penalty that all the validation birds chose.
 # What counts is the smallest group, which holds about one bird in nine: a set of 20 has two such birds, and
 # may have none. Read the lowest figures as well as the means.
 #

@@ -210,7 +210,7 @@ if as_measured:
 # where the model looks. Notice what made this possible: a validation split cut from the training data
 # would have had no such image to show.
 #
-# A slice holds only the clearest cases, so it overstates the harm. Once you have a suspect, label it, and
+# A slice is only a guess at the group, and here it overstates the harm. Once you have a suspect, label it, and
 # measure. `frrkit.diagnose` takes whatever an example holds after its class as a *factor*, here the frame.
 # Each combination of class and frame is a group.
 
@@ -264,13 +264,14 @@ if as_measured:
 # of it. And a row whose mean is near 50%, as FRR-L's was in our run, has learned nothing: a coin also scores
 # 50% in its worst group.
 #
-# ### When FRR is the cure
+# ### When FRR helps
 #
 # FRR-L did not win above. For contrast, here it is where its disease is present: the toy of
 # [chapter 2](02_margins.ipynb), with twenty copies of its simple feature. `frrkit.fit` runs the paper's
 # three stages beside a control, which takes the same steps without the penalty. We run it once as the paper
 # prints the algorithm, and once with our *refit*, which is the default. That keeps the trained head, and
-# starts each stage from a decoder that is fitted by least squares.
+# starts each stage from a decoder that is fitted by least squares. (The toy has no backbone to tune,
+# so only FRR-L acts.)
 
 
 # %% tags=["nbval-ignore-output"]
@@ -359,9 +360,8 @@ type(shipped.model).__name__, shipped.chosen
 #
 # - Accuracy on data like the training data hides a shortcut. An audit shows it, provided that you have
 #   examples in which the shortcut is wrong.
-# - Where the shortcut is broken in even a few hundred examples, a new head on those is hard to beat.
-# - With our refit, FRR beat its control on the toy, whose shortcut is copied. It was no cure for the
-#   frames, whose shortcut is not.
+# - Where the shortcut is broken in even a few hundred examples, a new head on those is a good first repair.
+# - With our refit, FRR beat its control on the toy, whose shortcut is copied. FRR-L was no cure for the frames, whose shortcut is not.
 # - Let validation choose, report the worst group beside the mean, and audit what you ship.
 #
 # Your problem may be neither the birds nor the frames. [Chapter 17](17_what_to_use.ipynb) says what to

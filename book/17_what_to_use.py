@@ -5,12 +5,12 @@
 #
 # A *shortcut* is a cue that predicts the class in your training data and won't last, such as the water
 # behind a waterbird. The short answer is to **label some hundreds of examples in which the shortcut is
-# broken, and fit a new head**. The rest of this chapter is for when you can do better, or can't do that.
+# broken, and fit a new last layer**, or *head*. The rest of this chapter is for when you can do better, or can't do that.
 #
 # By the end you will be able to:
 #
 # - choose a remedy from the labels that you have, and say what it will cost;
-# - say when FRR is worth trying;
+# - say when FRR, the Feature Reconstruction Regularizer, is worth trying;
 # - tell whether the remedy worked.
 #
 # The chapter can be read alone. It trains nothing, and runs in seconds.
@@ -81,7 +81,11 @@ from frrkit.reporting.intervals import wilson
 #
 # ## The table
 #
-# Go down the table, and start with the first case that is yours. The shortcut is the background in
+# Go down the table, and start with the first case that is yours. If your shortcut is never wrong in
+# training and will mislead, only new examples helped us.
+#
+# In the table, $\lambda$ is a penalty's strength, and the *worst group* is the one with the lowest accuracy.
+# *Near-copies* are features that are almost perfectly correlated. The shortcut is the background in
 # Waterbirds, a digit beside a picture in MNIST-CIFAR, and the digit's colour in coloured MNIST. IRM's Colored
 # MNIST is a different set, in which colour predicts better than shape. PACS has four styles of picture.
 
@@ -129,8 +133,9 @@ assert np.ptp(rivals[["Fishr", "IRM", "V-REx"]]) < 0.01
 #   then reweight. `frrkit.repair(model, train, val, test)` runs whichever your labels allow, and lets `val`
 #   choose ([chapter 15](15_repairing_a_shortcut.ipynb)).
 # - **Fishr** asks that the *domains*, or sources of your data, give gradients of the same variance. Add
-#   `frrkit.Fishr` to your loop ([chapter 12](12_fishr.ipynb)). IRM and V-REx did as well. All three worked
-#   only when the shifted domain chose their strength $\lambda$.
+#   `frrkit.Fishr` to your loop ([chapter 12](12_fishr.ipynb)). Two older penalties, IRM and V-REx, scored the
+#   same. All three worked only when *shifted* data, unlike the training data, chose their $\lambda$. In a second, smaller
+#   search, which gave Fishr's last row, even that left it below 50%.
 # - **FRR** asks that the features can be rebuilt from the logits. FRR-L trains a new head in that way, and
 #   FRR-FLFT then tunes the features under it. `frrkit.fit(model, train, val, test)` runs both, beside a
 #   control ([chapter 16](16_your_own_model.ipynb)).
@@ -141,7 +146,7 @@ assert np.ptp(rivals[["Fishr", "IRM", "V-REx"]]) < 0.01
 #
 # | Choice | Labels beyond the classes | Training |
 # |---|---|---|
-# | Logit adjustment | The group of every training example | A head |
+# | Logit adjustment | The groups of training and validation examples | A head |
 # | DFR | The groups of some hundreds | A head |
 # | Inferred groups | None | A few heads |
 # | Fishr | Domains, and shifted data to tune on | The network, for each $\lambda$ |
@@ -181,8 +186,9 @@ assert ahead @ [0.72, 0.28] < 0 < ahead @ [0.67, 0.33]
 # **Try it** when the shortcut is never wrong in training, you can't get enough exceptions for DFR, and you
 # expect it to go missing. There FRR-FLFT gained nine points, at no cost on ordinary data. It seems to work
 # because the easy feature teaches the hard one ([chapter 7](07_refining_the_features.ipynb)). That figure is for
-# the paper's algorithm, not `fit`'s default variant, with the `l1` norm and a $\lambda$ chosen on examples without the
-# shortcut. Our network also had a separate tower for the shortcut, which yours won't.
+# the algorithm as published (`refit=False` in `fit`), with a $\lambda$ chosen on examples without the shortcut. Our default
+# variant did as well there, and better in chapter 16's short run. But we removed the shortcut by silencing its own half of
+# the network, and your network won't have one.
 #
 # **Don't count on it** if the shortcut will mislead: the network still believed the shortcut when the two
 # disagreed. And don't prefer it to group labels. On Waterbirds both stages fell behind their controls.
@@ -223,8 +229,8 @@ for n in (20, 100, 500):
 #
 # - Get examples in which the shortcut is broken. You need them to find it, to tune a remedy and to trust one.
 # - With groups, labelled or inferred, a new head gained over 25 points in the worst group.
-# - A repair costs accuracy wherever the shortcut is right.
-# - FRR-FLFT is for a shortcut that goes missing. Run it beside a control.
+# - Those heads lost accuracy wherever the shortcut is right.
+# - FRR-FLFT may help if the shortcut goes missing. Run it beside a control.
 #
 # ## Exercises
 #

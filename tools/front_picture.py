@@ -36,7 +36,7 @@ def draw_answers(axes: Axes, model: Classifier, examples: Examples, title: str) 
 def draw_features(axes: Axes, model: Classifier, examples: Examples) -> None:
     report = diagnose_model(model, examples)
     live = report.factor_correlation.drop(index=report.dead).sort_values("colour", ascending=False)
-    for factor, colour, marker in (("colour", ORANGE, "o"), ("shape", BLUE, "s")):
+    for factor, colour, marker in (("colour", BLUE, "o"), ("shape", ORANGE, "s")):
         axes.plot(range(1, len(live) + 1), live[factor], marker, color=colour, label=factor)
     axes.set(ylim=(0, 1), yticks=[0, 0.5, 1], xticks=[])
     axes.set_xlabel(f"its {len(live)} live features", size=_SIZE)

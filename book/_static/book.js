@@ -9,14 +9,26 @@ function keepFiguresLegible() {
     const frame = image.closest(".frrkit-explorer") ?? image.parentElement;
     frame.classList.add("frrkit-figure");
   }
-  const markOverflow = new ResizeObserver((changes) => {
+}
+
+// A phone shows no scroll bar, so what is cut off would pass for the whole.
+function markWhatScrolls() {
+  const observer = new ResizeObserver((changes) => {
     for (const { target } of changes) {
       const scrolls = target.scrollWidth > target.clientWidth + 1;
       target.classList.toggle("frrkit-scrolls", scrolls);
       target.tabIndex = scrolls ? 0 : -1;
     }
   });
-  document.querySelectorAll(".frrkit-figure").forEach((frame) => markOverflow.observe(frame));
+  const boxes = ".frrkit-figure, div.math mjx-container, .text_html, .pst-scrollable-table-container";
+  document.querySelectorAll(`article :is(${boxes})`).forEach((box) => observer.observe(box));
+}
+
+// Printed columns keep their lines, and printed sentences may wrap.
+function wrapPrintedSentences() {
+  for (const printed of document.querySelectorAll("article .cell_output pre")) {
+    printed.classList.toggle("frrkit-sentences", !/\S {2}/.test(printed.textContent));
+  }
 }
 
 // A row's first cell is not in the first column while a cell above it spans that row.
@@ -40,4 +52,9 @@ document.addEventListener("click", closeDrawerAfterPick);
 document.addEventListener("DOMContentLoaded", () => {
   keepFiguresLegible();
   pinFirstColumns();
+  wrapPrintedSentences();
+});
+window.addEventListener("load", async () => {
+  await window.MathJax?.startup?.promise;
+  markWhatScrolls();
 });

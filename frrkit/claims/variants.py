@@ -44,8 +44,8 @@ CLAIMS = (
     Claim(
         "V3",
         "Our handicap makes a head follow the picture more when the digit disagrees.",
-        f"On E1's features, at power {HANDICAP_POWER} against the same head at power 0, the "
-        f"interval of the gain in CIFAR-Rand is above {SMALLEST_GAIN:g} point.",
+        f"On the features of E1, at power {HANDICAP_POWER} against the same head at power 0, "
+        f"the interval of the gain in CIFAR-Rand is above {SMALLEST_GAIN:g} point.",
         _handicap_shifts_reliance,
         _UNPUBLISHED,
         "variant",

@@ -5,8 +5,7 @@ import re
 # A chapter's file, the heading of one of its sections, and the claims that it bears on.
 SECTIONS = (
     ("01_shortcuts", "An excellent network", "C3"),
-    ("02_margins", "The margin", "T1"),
-    ("02_margins", "Copies count", "T2"),
+    ("02_margins", "Copies count", "T1 T2"),
     ("02_margins", "But nobody trains an SVM", "T3"),
     ("03_reconstruction", "Reconstruction restores the balance", "T4 T5"),
     ("03_reconstruction", "The paper's experiment", "T6"),

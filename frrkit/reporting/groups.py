@@ -44,14 +44,15 @@ def plot_repairs(rows: pd.DataFrame) -> Figure:
     sizes = [own["name"].nunique() for _, own in settings]
     height = 0.9 + 0.6 * len(sizes) + 0.19 * sum(sizes)
     figure, axes = new_figure(
-        6.5, height, rows=len(sizes), sharex=True, squeeze=False, height_ratios=sizes
+        4.9, height, rows=len(sizes), sharex=True, squeeze=False, height_ratios=sizes
     )
     for panel, (setting, own) in zip(axes[:, 0], settings, strict=True):
         places, methods = pd.factorize(own["name"])
         panel.plot(100 * own["worst_group"], places, "o", color=VERMILION, alpha=0.5)
         panel.plot(100 * own["weighted_mean"], places, "s", color=BLUE, alpha=0.5, ms=4)
         panel.set_yticks(range(len(methods)), map(plain, methods))
-        panel.set(title=_SETTINGS[str(setting)], ylim=(len(methods) - 0.5, -0.5))
+        panel.set_title(_SETTINGS[str(setting)], loc="right")
+        panel.set_ylim(len(methods) - 0.5, -0.5)
         panel.grid(color="0.92")
         panel.tick_params(labelbottom=True)
     axes[-1, 0].set_xlabel("test accuracy (%), a mark for each seed")

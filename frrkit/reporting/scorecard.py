@@ -55,14 +55,17 @@ def _card(row: Mapping[Any, Any]) -> str:
         f"<b>{row['id']}, {_verdict(row)}.</b> <i>{escape(row['claim'])}</i><br>"
         f"<b>Published:</b> {_in_words(row['published'])}<br>"
         f"<b>{_EVIDENCE[row['source']]}:</b> {_in_words(row['evidence'])}<br>"
-        f'<div style="font-size: 0.85em"><a href="{address}">{escape(place)}</a>. '
-        f'<span style="opacity: 0.8">{_in_words(small)}</span></div></div>'
+        f'<div style="font-size: 0.85em"><a href="{address}">{escape(place)}</a>'
+        '<details class="plain"><summary>How it was judged</summary>'
+        f"{_in_words(small)}</details></div></div>"
     )
 
 
 def _in_words(text: str) -> str:
-    """With regimes by name. A name may hold a comma, so in a subtraction each gets quotes."""
-    return escape(re.sub(r"\bE\d+(-[a-z]+)?", lambda code: f"“{named(code[0])}”", text))
+    """A line for each comparison. Regimes go by name, in quotes, as a name may hold a comma."""
+    lines = re.split(r"(?<=;) (?=E\d)", text)
+    quoted = (re.sub(r"\bE\d+(-[a-z]+)?", lambda code: f"“{named(code[0])}”", s) for s in lines)
+    return "<br>".join(map(escape, quoted))
 
 
 def _anchor(row: Mapping[Any, Any]) -> str:
