@@ -1,7 +1,8 @@
-/* What the theme lacks on a phone. search.js has what it lacks in searching. */
+/* What the theme lacks in a narrow space. search.js has what it lacks in searching. */
 
 // Below this share of its drawn size, a figure's labels can't be read. It scrolls instead.
 const SMALLEST_FIGURE = 0.72;
+const LONGEST_UNBROKEN_NAME = 20; // characters
 
 function keepFiguresLegible() {
   for (const image of document.querySelectorAll("article img[width]")) {
@@ -43,6 +44,16 @@ function pinFirstColumns() {
   }
 }
 
+// One long name or address would otherwise squeeze its table's other columns to a word's width.
+function breakLongNamesInTables() {
+  for (const name of document.querySelectorAll("article td span.pre")) {
+    if (name.textContent.length <= LONGEST_UNBROKEN_NAME) continue;
+    const pieces = name.textContent.split(/(?<=[/_.=])/);
+    name.replaceChildren(...pieces.flatMap((piece) => [piece, document.createElement("wbr")]));
+    name.style.whiteSpace = "normal";
+  }
+}
+
 // The theme closes a drawer only by leaving the page.
 function closeDrawerAfterPick(event) {
   event.target.closest("dialog a[href*='#']")?.closest("dialog").close();
@@ -53,6 +64,7 @@ document.addEventListener("DOMContentLoaded", () => {
   keepFiguresLegible();
   pinFirstColumns();
   wrapPrintedSentences();
+  breakLongNamesInTables();
 });
 window.addEventListener("load", async () => {
   await window.MathJax?.startup?.promise;
