@@ -2,7 +2,7 @@
 
 // Below this share of its drawn size, a figure's labels can't be read. It scrolls instead.
 const SMALLEST_FIGURE = 0.72;
-const LONGEST_UNBROKEN_NAME = 20; // characters
+const LONGEST_UNBROKEN_NAME = 16; // characters: what fits a phone's pinned column
 
 function keepFiguresLegible() {
   for (const image of document.querySelectorAll("article img[width]")) {

@@ -50,6 +50,8 @@ FLAWS = r"""() => {
                 box.scrollLeft = 999;
             return innerWidth < 720 && first.getBoundingClientRect().left < left - 20;
         }).map(table => `loses its first column: ${table.textContent.slice(0, 40)}`),
+        ...all('.frrkit-first-column').filter(cell => cell.scrollWidth > cell.clientWidth + 2)
+            .map(cell => `covers the next cell: ${cell.textContent}`),
         ...(document.documentElement.scrollWidth > innerWidth ? ['scrolls sideways'] : []),
     ];
 }"""

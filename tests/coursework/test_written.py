@@ -2,6 +2,8 @@
 
 import csv
 import io
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -178,3 +180,15 @@ def test_the_wrong_file_is_named(rows, tmp_path, course):
     assert "not your sheet" in course("merge", tmp_path / "marks-written.csv", code=1).err
     (tmp_path / "marks-written.xlsx").touch()
     assert "marks-written.xlsx is not read" in course("merge", tmp_path / "marks.csv").err
+
+
+def test_a_ledger_of_format_1_takes_the_lecturers_marks(course, table, tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "formats/ledger_1.json", tmp_path / "marks-ledger.json")
+    (tmp_path / "marks-written.csv").write_text(
+        "student,question,mark,comment\n123,margins-words,4.5,"
+    )
+    course("merge", tmp_path / "marks.csv")
+    assert {name: (row["total"], row["grand_total"]) for name, row in table().items()} == {
+        "00123": ("10.0", "14.5"),
+        "Zoë": ("0.0", ""),
+    }
