@@ -252,7 +252,7 @@ def test_on_a_phone_a_pick_closes_the_drawer(browser, book):
 def test_on_a_phone_what_is_cut_off_says_so(browser, book):
     boxes = "article :is(.frrkit-figure, div.math mjx-container, .text_html)"
     cut = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth + 1).length"
-    with visit(browser, book / "book" / "12_fishr.html", PHONE_WIDTH) as (page, _):
+    with visit(browser, book / "book" / "02_margins.html", PHONE_WIDTH) as (page, _):
         for kind in (".frrkit-figure", "mjx-container", ".text_html"):
             expect(page.locator(f"{kind}.frrkit-scrolls").first).to_be_attached()
         assert page.locator(f"{boxes}:not(.frrkit-scrolls)").evaluate_all(cut) == 0

@@ -13,6 +13,7 @@ from frrkit import Stage, run
 from frrkit.cli import main
 from frrkit.data import Dataset, Examples
 from frrkit.data.benchmarks import find_benchmark
+from frrkit.errors import InputError
 from frrkit.experiments.domainbed import SCALES, sweep, train
 from frrkit.experiments.domainbed.protocol.baselines import BASELINES
 from frrkit.experiments.domainbed.protocol.hparams import draw_hparams
@@ -27,6 +28,7 @@ CONFIG = replace(
     SCALES["paper"], steps=10, head_steps=3, swad_every=2, miro_every=None, sma_start=2
 )
 PAGE = Path(__file__).parents[3] / "docs" / "methods.md"
+NO_MLP = {"pAdaIN": "convolutions", "DSON": "BatchNorm"}
 every_method = pytest.mark.parametrize("name", BASELINES)
 
 
@@ -162,7 +164,7 @@ def test_it_trains_each_of_the_benchmarks_networks_or_says_why_not(name, kind):
 
 
 @pytest.mark.slow
-@every_method
+@pytest.mark.parametrize("name", [name for name in BASELINES if name not in NO_MLP])
 def test_it_learns_rotated_mnist(name, real_data, capsys):
     command = f"domainbed train --dataset RotatedMNIST --scale quick --method {name} --json"
     with pytest.raises(SystemExit, match=r"^0$"):
@@ -171,6 +173,12 @@ def test_it_learns_rotated_mnist(name, real_data, capsys):
     assert not row["stand_in"]
     # Chance is 10%. IRM's default penalty halts learning soon after its 30 steps of warm-up.
     assert row["test_accuracy"] > (0.3 if name == "IRM" else 0.55)
+
+
+@pytest.mark.parametrize(("name", "needed"), NO_MLP.items())
+def test_it_says_what_an_mlp_lacks(name, needed):
+    with pytest.raises(InputError, match=needed):
+        train("ColoredMNIST", name, "-90%", n_per_domain=40, steps=4, mlp_width=8)
 
 
 def test_the_manual_lists_each_method_with_its_hyperparameters_and_a_run():
