@@ -108,7 +108,7 @@ def repository(built, tmp_path_factory):
         run(*git, *command, cwd=clone)
     (clone / "frrkit" / "errors.py").write_text("raise SystemExit('not pinned')", encoding="utf-8")
     run(*git, "commit", "-am", "Later", cwd=clone)
-    return clone.as_uri()
+    return clone.as_uri().replace("file://", "file://localhost")  # an old pip needs a host
 
 
 @pytest.mark.slow

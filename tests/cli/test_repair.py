@@ -60,6 +60,17 @@ def test_an_audit_without_groups_finds_them_and_a_repair_can_use_its_table(
     flags = ("--group-column", "none", "--out", report, "--slices", slices, "--json")
     code, out, _ = frrkit("audit", listing, *SMALL, *flags)
     assert code == 0 and {row["class"] for row in json.loads(out)} == {"<i>a", "b"}
+    keys = [
+        "slice",
+        "class",
+        "examples",
+        "accuracy",
+        "low",
+        "high",
+        "rest_of_class",
+        "mistaken_for",
+    ]
+    assert json.loads(out)[0].keys() >= {*keys}, "Programs may rely on these."
     page = report.read_text(encoding="utf-8")
     assert "<i>" not in page and "Where the model looks" in page and "worst group" not in page
 

@@ -27,10 +27,12 @@ EXAMPLES = {
     "domainbed train": _PACS,
     "fit": f"photos --out new {_SMALL} --test-domain street --epochs 1 --head-steps 1 --strength 1",
     "predict": "model photos",
+    "repair": f"photos --out new {_SMALL} --methods plain --tries 1",
     "run colored-mnist": "--set size=8 erm_steps=1 head_steps=1 flft_steps=1",
     "run invariance": "--set n_train=20 width=4 steps=2 warmup_steps=1",
     "run mnist-cifar": "--regimes E1 E16 --set n_train=30 n_held_out=30 base_epochs=1",
     "run toy": "--set steps=1 per_class=5 test_per_class=5 norms=l1 strengths=1",
+    "run waterbirds": f"--set backbone={BACKBONE} size=8 tries=1",
     "runs list": "",
 }
 _ON_THE_OFFLINE_SAMPLE = {"run mnist-cifar": ("mnist", "cifar10")}

@@ -21,4 +21,5 @@ def test_every_key_is_pinned(command, frozen):
 @pytest.mark.slow
 def test_every_command_that_prints_json_has_an_example():
     flags = (line.removeprefix("$ frrkit ") for line in surface() if line.endswith(" --json"))
-    assert {flag.removesuffix(" --json") for flag in flags} - EXAMPLES.keys() == set()
+    # An audit needs pictures with a shortcut, so tests/cli/test_repair.py pins its keys.
+    assert {flag.removesuffix(" --json") for flag in flags} - EXAMPLES.keys() == {"audit"}
