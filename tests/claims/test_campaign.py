@@ -62,6 +62,7 @@ def test_the_books_cell_shows_the_record_with_its_size(whole, tmp_path):
     shown, names = [], {}
     exec(next(cell for cell in cells if "import resnet_results" in cell), names)
     names |= {"Records": lambda: Records(left), "display": lambda *items: shown.extend(items)}
+    names["paper"] = names["published"]("mnist-cifar")
     exec(next(cell for cell in cells if "resnet_results(" in cell), names)
     size, table, _ = shown
     assert "2 seeds. The ordinary network trained for 3 epochs" in size.data
