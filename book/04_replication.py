@@ -76,7 +76,7 @@ from frrkit.reporting.colored_mnist import (
     plot_threshold,
     plot_training_time,
 )
-from frrkit.reporting.intervals import mean_and_spread
+from frrkit.reporting.intervals import Interval, mean_and_spread
 from frrkit.reporting.scorecard import bullets
 from frrkit.reporting.stages import plot_stages
 
@@ -391,7 +391,7 @@ show(
 )
 
 # %% tags=["remove-cell"]
-from frrkit.reporting.intervals import Interval, by_seed
+from frrkit.reporting.intervals import by_seed
 
 
 def gain(rows, method, over, **where):
@@ -429,7 +429,7 @@ assert [interval.low > 0 for interval in paired] == [False, True, False]
 # of distribution, FRR-L gains 0.8 points on ERM (95% interval −0.5 to 2.1), where the paper's gains
 # 5.8. The whole algorithm gains 10.4, which would make a fine headline. But it leads its control by
 # only 0.9 (−2.2 to 4.0): most of the gain is just more training. (A gain whose interval includes
-# zero may be no more than the luck of the seeds.)
+# zero may be no more than the luck of the seeds. We shall run more below.)
 #
 # Our search preferred the weakest penalty on offer, and the blocks suggest why. In chapter 3 one feature was pure shape, and a head that ignored it paid
 # for that. Here every feature is nearly the same blend, so a logit that follows the blend rebuilds
@@ -458,30 +458,53 @@ assert [interval.low > 0 for interval in paired] == [False, True, False]
 #
 # ## The verdicts
 #
+# Twenty seeds could not tell a small effect from none. So we asked three of these questions again, of
+# 400 fresh seeds, a number that we fixed [beforehand](../docs/claims.md#a-second-sample). An interval
+# shrinks with the square root of the number of seeds, so these are over four times as narrow.
+
+# %%
+many = recorded("colored-mnist-follow-up")
+many["copied"] = many["copied_features"] / (32 - many["dead_features"])
+many = 100 * many.pivot(index="seed", columns="method", values=["copied", "ood_accuracy"])
+
+effects = {
+    "near-copies that the shortcut adds": ("copied", "ERM", "ERM without the shortcut"),
+    "FRR-L's gain on ERM": ("ood_accuracy", "FRR-L", "ERM"),
+    "FRR-L's gain on its control": ("ood_accuracy", "FRR-L", "FRR-L control"),
+}
+for name, (measure, first, second) in effects.items():
+    print(f"{name}: {Interval.of(many[measure, first] - many[measure, second]):+.1f} points")
+
+# %% [markdown]
+# **Recorded**, with 95% intervals. The effects are real, and they are small. The shortcut raises the
+# share of features with a near-copy from 94% to 97%. FRR-L does beat its control, by 1.5 points, and its gain on
+# ERM is about a quarter of the paper's.
+#
 # frrkit turns each of the paper's claims about this experiment into a rule, and applies it to the
-# recorded results.
+# largest sample that we have.
 
 # %%
 judged = verdicts(["C1", "C2", "C3", "C4", "C5"])
 Markdown(bullets(judged))
 
 # %% tags=["remove-cell"]
-assert (judged.set_index("id").loc[["C1", "C3"], "verdict"] == "holds").all()
+assert (judged["verdict"] == "holds").all() and len(many) == 400
+assert many["copied"].mean()[["ERM without the shortcut", "ERM"]].round().tolist() == [94, 97]
+on_ood = many["ood_accuracy"].mean()
+assert round(on_ood["FRR-L"] - on_ood["FRR-L control"], 1) == 1.5
+assert 0.22 < (on_ood["FRR-L"] - on_ood["ERM"]) / 5.8 < 0.29
 
-output = {
-    factor: by_seed(rows, f"{factor}_output_factor_correlation", method="FRR-L")
-    - by_seed(rows, f"{factor}_output_factor_correlation", method="ERM")
-    for factor in ("colour", "shape")
-}
-assert all(abs(change.mean()) < 0.01 for change in output.values())
+output = recorded("colored-mnist-follow-up").groupby("method").mean(numeric_only=True)
+moved = (output.loc["FRR-L"] - output.loc["ERM"]).filter(like="output_factor_correlation")
+assert moved.round(3).tolist() == [-0.012, 0.006]
 printed = paper[["colour_output_correlation", "shape_output_correlation"]].diff().loc["FRR-L"]
 assert printed.round(2).tolist() == [-0.1, 0.04]
 
 # %% [markdown]
-# **Recorded.** A rule may count any change in the right direction, however small, so read the size
-# as well as the verdict. On the 20 seeds above, FRR-L moves the logit's correlations with colour and
-# with shape by less than 0.01. The paper's, which are taken with colour features and shape
-# features, fall by 0.10 and rise by 0.04.
+# **Recorded.** All five hold. But a rule may count any change in the right direction, however small,
+# so read the size as well as the verdict. Nearly all the blocks would be there without the shortcut.
+# And FRR-L lowers the logit's correlation with colour by 0.012, and raises that with shape by 0.006.
+# The paper's, which are taken with colour features and shape features, move by 0.10 and 0.04.
 #
 # ## Summary
 #
@@ -491,8 +514,8 @@ assert printed.round(2).tolist() == [-0.1, 0.04]
 #   the factors vary independently. Counts swing with the threshold, the training time and
 #   BatchNorm; groups and effective rank are steadier, and need no factors.
 # - A network without the shortcut is full of copies too. So copies do not prove a shortcut.
-# - On 20 seeds, each FRR stage leads its control by less than a point, and FRR-L's gain is far short
-#   of the published one.
+# - FRR-L helps, by a point and a half: far short of the published gain, and it took 400 seeds to be
+#   sure. Most of FRR-FLFT's gain is just more training.
 #
 # [Chapter 5](05_learned_but_unused.ipynb) moves to a problem where the neglected features are sure
 # to be there, and we know exactly which they are.

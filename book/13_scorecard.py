@@ -159,7 +159,8 @@ assert stats.t.ppf(0.975, [4, 2]).round(2).tolist() == [2.78, 4.30]
 # interval: could the gain be as large as the published one?
 
 # %%
-colored = 100 * recorded("colored-mnist").pivot(index="seed", columns="method")["ood_accuracy"]
+colored = recorded("colored-mnist-follow-up").pivot(index="seed", columns="method")
+colored = 100 * colored["ood_accuracy"]
 pacs = accuracy_by_trial(recorded("pacs"))
 pacs_heads = accuracy_by_trial(recorded("pacs-heads"))
 table_1 = printed_accuracies("FRR Table 1")["PACS"].rename(lambda name: name.removeprefix("ERM+"))
@@ -197,13 +198,13 @@ allows = [name for name, (ours, theirs) in effects.items() if ours.low < theirs 
 larger = [name for name, (ours, theirs) in effects.items() if theirs < ours.low]
 assert allows == ["SWAD with FRR over SWAD"]
 assert larger == ["FRR-FLFT over its control", "the same, from a plain head"]
-assert round(effects["Coloured MNIST: FRR-L over ERM"][0].high, 1) == 2.1
+assert round(effects["Coloured MNIST: FRR-L over ERM"][0].high, 1) == 1.8
 
 # %% [markdown]
 # **Recorded** (circles) and **Published** (diamonds), for the algorithm as the paper prints it.
 #
-# Two rows can look alike, and mean quite different things. On coloured MNIST, FRR-L's interval stops
-# at 2.1, where the paper gains 5.8: we *found that there is little*. On PACS, FRR-FLFT's interval also
+# Two rows can both fall short of the paper, and mean quite different things. On coloured MNIST, FRR-L's interval stops
+# at 1.8, where the paper gains 5.8: we *found that there is little*. On PACS, FRR-FLFT's interval also
 # stops short of the published gain. But in that set-up so does that of SWAD, or weight averaging, whose
 # gain is known to be real. There we *found nothing*: missing one gain means little if a known one is
 # missed too.
@@ -234,7 +235,8 @@ assert round(effects["Coloured MNIST: FRR-L over ERM"][0].high, 1) == 2.1
 # **Fishr drops the shortcut**, on a problem where FRR cannot help, and at the price of domain labels
 # and a strength that was tuned on the test domain. We could not tell it from IRM or V-REx.
 #
-# This scorecard has weaknesses of its own. Most claims rest on three to five seeds. The intervals are not
+# This scorecard has weaknesses of its own. Most claims rest on three to five seeds. A few had a second
+# look, on fresh ones, and so a second chance to err. The intervals are not
 # corrected for their number (exercise 2). And wherever the paper is silent we had to guess, so a
 # failure may be our guess's.
 #
@@ -258,8 +260,9 @@ part("T")
 # %% [markdown]
 # ### Coloured MNIST
 #
-# The shortcut and the copies are plain to see. But a network that is trained without the shortcut has
-# about as many copies, and FRR-L changes little.
+# The shortcut and the copies are plain to see. Three of these claims took a
+# [second sample](../docs/claims.md#a-second-sample) of 400 seeds, and hold by small amounts: a network that is
+# trained without the shortcut has nearly as many copies, and FRR-L gains a point and a half.
 
 # %%
 part("C")
@@ -369,7 +372,8 @@ assert honest[["Fishr", "CORAL"]].tolist() == [67.1, 67.5]
 #
 # - A verdict needs a comparison, a measure and a margin, fixed in advance, and an interval from
 #   differences paired by seed.
-# - "Inconclusive" may hide a precise measurement or an empty one. Read the interval.
+# - "Holds" may hide a small effect, and "inconclusive" a precise measurement or an empty one. Read
+#   the interval.
 # - The theory holds, and at our scale so does part of the diagnosis. FRR-L adds little, and FRR-FLFT can add much on
 #   a problem built to order.
 # - Whether FRR helps on DomainBed is not settled here, either way.
@@ -461,12 +465,13 @@ assert [(low > 1, high > 1) for low, high in strict.values()] == [(1, 1), (0, 1)
 # It is contradicted by any margin above the lower of its two intervals' upper ends, and two points is
 # such a margin. "A third of the published gain" would have been a respectable rule. But a rule that is
 # picked after seeing the answer no longer errs only one time in twenty. Give the interval, and the
-# reader can bring her own margin.
+# reader can bring her own margin. We kept ours and ran more seeds, and the claim holds.
 #
 # </details>
 
 # %% tags=["hide-cell"]
-leads = [colored["FRR-L"] - colored[name] for name in ("ERM", "FRR-L control")]
+twenty = 100 * recorded("colored-mnist").pivot(index="seed", columns="method")["ood_accuracy"]
+leads = [twenty["FRR-L"] - twenty[name] for name in ("ERM", "FRR-L control")]
 least = min(Interval.of(lead).high for lead in leads)
 print(f"The gain would be contradicted for margins above {least:.2f} points.")
 

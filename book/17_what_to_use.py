@@ -97,9 +97,7 @@ HTML(advice_as_html(advice))
 from frrkit.claims.domainbed import accuracy_by_trial, printed_accuracies
 from frrkit.reporting.intervals import Interval
 
-on_digits = recorded("colored-mnist").pivot(index="seed", columns="method", values="ood_accuracy")
 for scores, method, rival in (
-    (on_digits, "FRR-L", "FRR-L control"),
     (accuracy_by_trial(recorded("poster-ColoredMNIST")), "Fishr", "ERM"),
     (accuracy_by_trial(recorded("pacs")), "SWAD", "ERM"),
 ):
@@ -114,7 +112,7 @@ tuned, price, unaided = gain["Fishr, if you can tune it"]
 assert tuned > 50 and price < -20 and abs(unaided) < 1
 missing, misleading, usual = gain["FRR-FLFT"]
 assert round(missing) == 9 and misleading < 0 <= usual
-assert 0 < gain["FRR-L, but expect little"][0] < 1
+assert round(gain["FRR-L, but expect little"][0], 1) == 1.5
 backbone, averaging = gain["a better backbone first"]
 assert round(backbone) == 20 and abs(averaging) < 1
 printed = printed_accuracies("FRR Table 1")["PACS"]
@@ -125,7 +123,7 @@ assert np.ptp(rivals[["Fishr", "IRM", "V-REx"]]) < 0.01
 # %% [markdown]
 # **Recorded**: means over seeds or trials. "Without" has the same stages and no remedy: a plain new head
 # for the first three, and $\lambda = 0$ for the penalties. Compare within a row, since the set-ups differ.
-# The three gains of under a point, on shifted data, are within the noise.
+# The two gains of under a point, on shifted data, are within the noise.
 #
 # - **Logit adjustment** tells a new head, in training, what the shortcut already says, so that it learns
 #   only the rest. **DFR** fits a new head on held-out examples, with every group counting the same. It needs
@@ -194,8 +192,7 @@ assert ahead @ [0.72, 0.28] < 0 < ahead @ [0.67, 0.33]
 # disagreed. And don't prefer it to group labels. On Waterbirds both stages fell behind their controls.
 #
 # FRR-L is the stage that the theory explains. It discounts a shortcut that the features hold many times
-# over, and `frrkit.diagnose` counts such near-copies. It cures [chapter 3](03_reconstruction.ipynb)'s toy, but on coloured MNIST it gained
-# little even with copies to discount. The pretrained networks that we examined had hardly any.
+# over, and `frrkit.diagnose` counts such near-copies. It cures [chapter 3](03_reconstruction.ipynb)'s toy, but on coloured MNIST it gained only a point and a half, even with copies to discount. The pretrained networks that we examined had hardly any.
 #
 # ## How to know whether it worked
 #

@@ -100,7 +100,7 @@ def _frr_flft() -> _Measures:
 
 
 def _frr_l() -> _Measures:
-    rows, pair = recorded("colored-mnist"), ["FRR-L control", "FRR-L"]
+    rows, pair = recorded("colored-mnist-follow-up"), ["FRR-L control", "FRR-L"]
     return _compare(rows, "method", pair, ood_accuracy="colours at random", id_accuracy=_USUAL)
 
 

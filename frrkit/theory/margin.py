@@ -33,8 +33,9 @@ def max_margin(X: ArrayLike, y: ArrayLike) -> Array:
     They are the shortest w with y·⟨w, x⟩ ≥ 1 for every row x of X, so the distance from the
     boundary to the nearest point is 1/|w|. Raises `InputError` if there is no such w.
 
-    >>> max_margin([[0.5, 0.5], [-1.0, -2.0]], [1, -1]).round(6).tolist()
-    [1.0, 1.0]
+    Example:
+        >>> max_margin([[0.5, 0.5], [-1.0, -2.0]], [1, -1]).round(6).tolist()
+        [1.0, 1.0]
     """
     signed = signed_points(X, y)
     if not signed.any(axis=1).all():
