@@ -509,8 +509,11 @@ judged = verdicts(["M6", "M7", "M8", "M9", "M10", "M11", "V1", "V2"])
 Markdown(bullets(judged))
 
 # %% tags=["remove-cell"]
-assert judged.query("verdict == 'contradicted'")["id"].tolist() == ["M8"]
-assert judged.query("verdict == 'inconclusive'")["id"].tolist() == ["M9", "V2"]
+assert judged.query("verdict == 'contradicted'")["id"].tolist() == ["M8", "M9"]
+assert judged.query("verdict == 'inconclusive'")["id"].tolist() == ["V2"]
+m9 = judged.set_index("id").loc["M9"]
+assert [round(m9[end], 1) for end in ("mean", "low", "high")] == [-0.2, -1.0, 0.6]
+assert m9["seeds"] == 8
 assert (round(avg["E16-printed"] - avg["E12-printed"]), round(theirs.E16 - theirs.E12)) == (0, 8)
 assert round(avg.E16 - avg["E16-printed"]) == 1
 
@@ -518,9 +521,10 @@ assert round(avg.E16 - avg["E16-printed"]) == 1
 # **Recorded.** Plain tuning did nothing for us, even after FRR-L, which contradicts the paper. (The first
 # claim is about tuning from the plain head.) And a free head "changes little" only because the search made its tuning so gentle.
 #
-# Two contests are too close for five seeds. In the paper, starting from FRR-L's head is worth eight
-# points over a plain one, and for us it is worth about none. Our refit is about a point ahead of the
-# printed algorithm, which could be chance.
+# In the paper, starting from FRR-L's head is worth eight points over a plain one. Five seeds could not
+# quite rule out a point for us, so we ran [eight fresh ones](../docs/claims.md#a-second-sample). It is
+# worth −0.2 (95% interval −1.0 to 0.6). Our refit is about a point ahead of the printed algorithm,
+# which could be chance.
 #
 # ## Summary
 #
@@ -529,8 +533,8 @@ assert round(avg.E16 - avg["E16-printed"]) == 1
 # - The digit tower seems to be the teacher. Frozen, it teaches without labels, and can teach a lie.
 # - FRR-FLFT as printed gains about nine points on its control. It needs the penalty, the `l1`
 #   norm, and freezing (we froze head and decoder together). With our refit, a strongly penalised head can turn it into a loss.
-# - We cannot show that FRR-L's head is a better start than a plain one, or that our refit adds
-#   anything.
+# - On our towers a plain head is as good a start as FRR-L's, to within a point. We cannot show that
+#   our refit adds anything.
 # - The features improve, but the prediction still follows the digit. That is where
 #   [chapter 8](08_when_frr_fails.ipynb) picks up.
 #

@@ -92,7 +92,7 @@ HTML(tiles(judged, parts))
 verdict = judged.set_index("id")["verdict"]
 by_verdict = judged.groupby("verdict")["id"].agg(", ".join)
 assert len(judged) == 36 and "D" not in by_verdict["holds"]
-assert by_verdict["contradicted"] == "T5, M8, D1, D6, F4"
+assert by_verdict["contradicted"] == "T5, M8, M9, D1, D6, F4"
 
 # %% [markdown]
 # **Recorded**, except for the first five, which were **Just run**. The count of ticks is no grade. We
@@ -161,6 +161,7 @@ assert stats.t.ppf(0.975, [4, 2]).round(2).tolist() == [2.78, 4.30]
 # %%
 colored = recorded("colored-mnist-follow-up").pivot(index="seed", columns="method")
 colored = 100 * colored["ood_accuracy"]
+again = 100 * recorded("mnist-cifar-follow-up").pivot(index="seed", columns="regime")["cifar_avg"]
 pacs = accuracy_by_trial(recorded("pacs"))
 pacs_heads = accuracy_by_trial(recorded("pacs-heads"))
 table_1 = printed_accuracies("FRR Table 1")["PACS"].rename(lambda name: name.removeprefix("ERM+"))
@@ -180,7 +181,7 @@ effects = {
     "plain tuning over FRR-L": effect(cifar_avg, table_3, "E14", "E8"),
     "FRR-FLFT over its control": effect(cifar_avg, table_3, "E16-printed", "E14-printed"),
     "the same, from a plain head": effect(cifar_avg, table_3, "E12-printed", "E10"),
-    "FRR-L's head as the better start": effect(cifar_avg, table_3, "E16-printed", "E12-printed"),
+    "FRR-L's head as the better start": effect(again, table_3, "E16-printed", "E12-printed"),
     "PACS: FRR-L over ERM (frozen)": effect(pacs_heads, table_1, "FRR-L", "ERM"),
     "FRR-FLFT over FRR-L": effect(pacs, table_1, "FRR", "FRR-L"),
     "SWAD over ERM": effect(pacs, table_1, "SWAD", "ERM"),
