@@ -184,8 +184,8 @@ assert ahead @ [0.72, 0.28] < 0 < ahead @ [0.67, 0.33]
 # **Try it** when the shortcut is never wrong in training, you can't get enough exceptions for DFR, and you
 # expect it to go missing. There FRR-FLFT gained nine points, at no cost on ordinary data. It seems to work
 # because the easy feature teaches the hard one ([chapter 7](07_refining_the_features.ipynb)). That figure is for
-# the algorithm as published (`refit=False` in `fit`), with a $\lambda$ chosen on examples without the shortcut. Our default
-# variant did as well there, and better in chapter 16's short run. But we removed the shortcut by silencing its own half of
+# the algorithm as published, with chapter 7's settings, which were chosen on examples without the shortcut. It is not for
+# `fit`, whose defaults we never ran on that problem. And we removed the shortcut by silencing its own half of
 # the network, and your network won't have one.
 #
 # **Don't count on it** if the shortcut will mislead: the network still believed the shortcut when the two
