@@ -196,8 +196,12 @@ PARTS = {
     "colored-mnist-second-rule": Part(90, _METHOD, (), _first_seed("colored-mnist-second-rule")),
     "mnist-cifar-second-rule": Part(400, _METHOD, (), _first_seed("mnist-cifar-second-rule")),
     "pacs": Part(170, _CHECKPOINT, (), _one_run("PACS", "ERM", **pacs.MAIN)),
+    "pacs-invariance": Part(170, _CHECKPOINT, (), _one_run("PACS", "IRM", **pacs.PAIRED)),
+    "pacs-invariance-search": Part(
+        1000, _TRIAL, [patch.object(pacs, "RIVAL_STRENGTHS", {"IRM": pacs.RIVAL_STRENGTHS["IRM"]})]
+    ),
     # This passes three views of every image through the backbone.
-    "pacs-invariance": Part(2400, _CHECKPOINT, (), _one_run("PACS", "IRM", **pacs.DINOV2)),
+    "pacs-dinov2": Part(2400, _CHECKPOINT, (), _one_run("PACS", "ERM", **pacs.DINOV2)),
     "pacs-more": Part(
         30, _CHECKPOINT, (), _one_run("PACS", "DMG", held_out="cartoon", **pacs.LAST_STAGE)
     ),

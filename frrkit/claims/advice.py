@@ -106,7 +106,7 @@ def _frr_l() -> _Measures:
 
 
 def _on_pacs() -> _Measures:
-    small, better = (accuracy_by_trial(recorded(n)).mean() for n in ("pacs", "pacs-invariance"))
+    small, better = (accuracy_by_trial(recorded(n)).mean() for n in ("pacs", "pacs-dinov2"))
     return {
         "DINOv2-S at 154 px in place of ResNet-18 at 64 px": [small["ERM"], better["ERM"]],
         "SWAD, while training that ResNet-18": [small["ERM"], small["SWAD"]],

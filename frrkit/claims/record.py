@@ -71,6 +71,7 @@ EXPERIMENTS: dict[str, Callable[..., Result]] = {
     "mnist-cifar-sweep": dials.sweep,
     "mnist-cifar-reliance": dials.reliance,
     "pacs-search": pacs.search,
+    "pacs-invariance-search": pacs.rival_search,
     **pacs.STUDIES,
     "pacs-frozen": pacs.frozen_search,
     "pacs-replication": pacs.replication,

@@ -26,8 +26,7 @@ from frrkit.training.search import grid, log_spaced
 from frrkit.training.trained import build_model
 
 HEADS = ("FRR-L", "FRR-L-control", "FRR-L-shared", "FRR-L-deeper")
-AFTER_SWAD = ("SWAD+FRR", "SWAD+FRR-control")
-METHODS = ("ERM", "SMA", "SWAD", *HEADS, "FRR", "FRR-control", *AFTER_SWAD)
+METHODS = ("ERM", "SMA", "SWAD", *HEADS, "FRR", "FRR-control", "SWAD+FRR", "SWAD+FRR-control")
 RIVALS = ("IRM", "CORAL", "MIRO", "Fishr")
 FROZEN_METHODS = ("ERM", *HEADS)
 DIWA = ("DiWA", "DiWA+FRR", "DiWA+FRR-control")
@@ -40,6 +39,7 @@ FEW_TRIALS = range(3)
 THRESHOLDS = (0.9, 0.7, 0.5)
 
 MAIN: dict[str, Any] = {"test_once": True}
+PAIRED: dict[str, Any] = MAIN | {"common_seed": True}
 _ALL_IMAGES = {"n_per_domain": None, "tuned": False, "batch_factor": 0.5, "sma_start": 20}
 DINOV2: dict[str, Any] = _ALL_IMAGES | {
     **{"backbone": "vit_small_patch14_dinov2.lvd142m", "part": "last_stage", "blocks": 1},
@@ -57,12 +57,20 @@ LAST_STAGE: dict[str, Any] = SHORT | {"part": "last_stage", "lr_factor": 4.0, "f
 
 # The l1 norm sums over 512 features where the others take one, so its λ is a hundredth of theirs.
 _STRENGTHS = {"l1": [1e-4, 1e-3, 1e-2], "l1_inf": [1e-2, 0.1, 1.0], "linf_1": [1e-2, 0.1, 1.0]}
+# IRM's, CORAL's and Fishr's reach below DomainBed's ranges, most of which harm so short a run.
+RIVAL_STRENGTHS = {
+    "IRM": [0.01, 0.1, 1.0, 10.0],
+    "CORAL": [0.03, 0.1, 0.3, 1.0],
+    "MIRO": [1e-3, 1e-2, 0.1, 1.0],
+    "Fishr": [1.0, 10.0, 100.0, 1e3],
+}
+_USUAL_RATE, _OTHER_RATES = 5e-5, [3e-5, 1e-4]
 
 
 def search(scale: str = "standard", device: str = "auto") -> Result:
     """Choose the defaults of FRR, its decoders and its controls, on a trial apart.
 
-    Each gets as many tries as its rivals, and validation on all but sketch decides.
+    A method and its control get as many tries, and validation on all but sketch decides.
     """
     bench = Bench("PACS", scale, {"tuned": False})
     penalised = [
@@ -72,29 +80,27 @@ def search(scale: str = "standard", device: str = "auto") -> Result:
     ]
     candidates = dict.fromkeys(HEADS, penalised)
     candidates["FRR-L-control"] = grid(lr=log_spaced(1e-4, 1e-1, len(penalised)))
-    built: dict[Job, Stage] = {}
-    for name in (*HEADS, "FRR", "FRR-control"):
-        build_stage(bench, Job(find_algorithm(name), (3,), TUNING_SEED), built)
-    runner, stages = Runner(device), _without_test_domain(built.values())
-
-    def tried(*names: str) -> pd.DataFrame:
-        return tune(
-            runner,
-            stages,
-            {name: candidates[name] for name in names},
-            validate=lambda run: {"id_accuracy": run.accuracy("val")},
-            score=lambda _, measured: measured["id_accuracy"],
-        )
+    runner, stages = Runner(device), _tuning_stages(bench, (*HEADS, "FRR", "FRR-control"))
 
     # FRR-FLFT has the norm of the FRR-L that it follows, so that must be chosen first.
-    [winner] = tried("FRR-L").query("chosen")["settings"]
-    norm = json.loads(winner)["norm"]
+    norm = _winner(_tune(runner, stages, {"FRR-L": penalised}))["norm"]
     stages["FRR"] = stages["FRR"].replace(norm=norm)
     candidates["FRR"] = grid(lr=[1.5e-5, 5e-5], strength=_STRENGTHS[norm][:2])
     candidates["FRR-control"] = grid(lr=[5e-6, 1.5e-5, 3e-5, 5e-5])
-    rows = tried(*candidates)
-    about = provenance("pacs-search", bench, [TUNING_SEED], device) | {"split": "val"}
-    return Result(rows, about, by=["method", "settings"], measures=["id_accuracy"])
+    return _search_result("pacs-search", _tune(runner, stages, candidates), bench, device)
+
+
+def rival_search(scale: str = "standard", device: str = "auto") -> Result:
+    """Choose the rivals' defaults on the trial of `search`: first the strength, then the rate."""
+    bench = Bench("PACS", scale, {"tuned": False, "common_seed": True})
+    runner, stages = Runner(device), _tuning_stages(bench, RIVAL_STRENGTHS)
+    candidates = {}
+    for name, strengths in RIVAL_STRENGTHS.items():
+        first = grid(lr=[_USUAL_RATE], strength=strengths)
+        strength = _winner(_tune(runner, stages, {name: first}))["strength"]
+        candidates[name] = first + grid(lr=_OTHER_RATES, strength=[strength])
+    rows = _tune(runner, stages, candidates)
+    return _search_result("pacs-invariance-search", rows, bench, device)
 
 
 def searched(
@@ -120,14 +126,10 @@ def searched(
 
 
 def main_study(scale: str = "standard", device: str = "auto") -> Result:
-    """The paper's rows and their controls. The later a trial, the fewer methods it has."""
+    """The paper's rows and their controls. The positive control needs more trials than they."""
     run = partial(sweep, "PACS", scale=scale, draws=1, device=device, **MAIN)
-    others = [name for name in METHODS if name not in AFTER_SWAD]
-    parts = (
-        run(methods=METHODS, seeds=FEW_TRIALS),
-        run(methods=others, seeds=TRIALS[len(FEW_TRIALS) :]),
-        run(methods=("ERM", "SWAD"), seeds=POSITIVE_CONTROL_TRIALS[len(TRIALS) :]),
-    )
+    further = POSITIVE_CONTROL_TRIALS[len(TRIALS) :]
+    parts = run(methods=METHODS, seeds=TRIALS), run(methods=("ERM", "SWAD"), seeds=further)
     rows = pd.concat(parts, ignore_index=True)
     return as_result("pacs", rows, Bench("PACS", scale, MAIN), device)
 
@@ -147,7 +149,8 @@ def _study(name: str, methods: Sequence[str], **options: Any) -> dict[str, Calla
 _ON_CARTOONS: dict[str, Any] = {"seeds": FEW_TRIALS, "test_domains": "cartoon"}
 STUDIES = {
     "pacs": main_study,
-    **_study("pacs-invariance", ("ERM", "SWAD", "FRR", *RIVALS), seeds=range(4), draws=3, **DINOV2),
+    **_study("pacs-invariance", RIVALS, **PAIRED),
+    **_study("pacs-dinov2", ("ERM",), seeds=range(4), draws=3, **DINOV2),
     **_study("pacs-more", ("ERM", *MORE), **_ON_CARTOONS, **LAST_STAGE),
     "pacs-pixels": on_pixels,
 }
@@ -198,11 +201,36 @@ def summarise(report: Diagnosis) -> dict[str, float]:
     return row | {f"{factor}_variance": share for factor, share in explained.items()}
 
 
-def _without_test_domain(stages: Iterable[Stage]) -> dict[str, Stage]:
-    """`stages` lists parents first."""
+def _tuning_stages(bench: Bench, names: Iterable[str]) -> dict[str, Stage]:
+    """The methods and their parents on the tuning trial. They hold no sketch, so none can leak."""
+    built: dict[Job, Stage] = {}
+    for name in names:
+        build_stage(bench, Job(find_algorithm(name), (3,), TUNING_SEED), built)
     blind: dict[str, Stage] = {}
-    for stage in stages:
+    for stage in built.values():  # parents come first
         data = replace(stage.data, splits={name: stage.data[name] for name in ("train", "val")})
         start = blind[stage.parent.name] if stage.parent else stage.start
         blind[stage.name] = stage.replace(start=start, data=data, watch=None)
     return blind
+
+
+def _tune(
+    runner: Runner, stages: dict[str, Stage], candidates: dict[str, list[dict[str, Any]]]
+) -> pd.DataFrame:
+    return tune(
+        runner,
+        stages,
+        candidates,
+        validate=lambda run: {"id_accuracy": run.accuracy("val")},
+        score=lambda _, measured: measured["id_accuracy"],
+    )
+
+
+def _winner(tries: pd.DataFrame) -> dict[str, Any]:
+    [settings] = tries.query("chosen")["settings"]
+    return json.loads(settings)
+
+
+def _search_result(name: str, rows: pd.DataFrame, bench: Bench, device: str) -> Result:
+    about = provenance(name, bench, [TUNING_SEED], device) | {"split": "val"}
+    return Result(rows, about, by=["method", "settings"], measures=["id_accuracy"])

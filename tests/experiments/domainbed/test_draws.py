@@ -115,6 +115,26 @@ def test_the_defaults_are_the_winners_of_a_search_with_equal_budgets():
     assert budget["FRR"] == budget["FRR-control"]
 
 
+def test_the_rivals_defaults_are_the_winners_of_as_many_tries_of_the_network_as_frrs_or_more():
+    tries = recorded("pacs-invariance-search")
+    best = tries.loc[tries.groupby("method")["id_accuracy"].idxmax()].set_index("method")
+    names = {"IRM": "irm_lambda", "CORAL": "mmd_gamma", "MIRO": "miro_lambda", "Fishr": "lambda"}
+    for method, name in names.items():
+        defaults = draw(method, 0, dataset="PACS", scale="standard")
+        winner = json.loads(best["settings"][method])
+        assert {"lr": defaults["lr"], "strength": defaults[name]} == winner
+    [budget] = tries["method"].value_counts().unique()
+    assert budget >= recorded("pacs-search")["method"].value_counts()["FRR"]
+
+
+def test_a_rivals_tuned_defaults_hold_only_where_they_were_searched():
+    assert draw("IRM+FRR", 0, scale="standard")["irm_lambda"] == 0.1
+    assert draw("IRM", 0, scale="standard", lr_factor=2)["lr"] == 6e-5
+    for elsewhere in ({"tuned": False}, {"part": "last_stage"}, {"backbone": "resnet50"}):
+        assert draw("IRM", 0, scale="standard", **elsewhere)["irm_lambda"] == 100
+    assert draw("IRM", 0, scale="quick")["irm_lambda"] == draw("IRM", 0)["irm_lambda"] == 100
+
+
 def test_fishrs_and_danns_draws_follow_domainbeds_names_and_ranges():
     def first(name):
         return np.random.RandomState(seed_hash(seed_hash(3, 1), name))
@@ -153,7 +173,7 @@ def test_the_manuals_settings_give_the_dinov2_of_its_record():
     page = (Path(__file__).parents[3] / "docs/replication/domainbed.md").read_text(encoding="utf-8")
     given = re.search(r"^--set (backbone=.*?)```", page, re.M | re.S)[1].replace("\\", "")
     restored = vars(Bench("PACS", "standard", parse_assignments(given.split())).config)
-    released = Records().load("pacs-invariance").provenance["settings"]
+    released = Records().load("pacs-dinov2").provenance["settings"]
     assert released.items() <= restored.items()
 
 

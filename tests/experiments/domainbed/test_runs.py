@@ -17,7 +17,7 @@ from frrkit.experiments.domainbed.protocol.stages import Job, build_stage
 from frrkit.experiments.domainbed.run import plan
 from frrkit.experiments.domainbed.sweeps.cost import count_images
 from frrkit.experiments.studies import pacs as studies
-from frrkit.training import SWAD, runner
+from frrkit.training import SWAD, Run, runner
 from frrkit.training.activations import Activations
 from frrkit.training.runner import Runner
 
@@ -231,6 +231,19 @@ def test_the_search_sees_no_test_image_and_fine_tunes_with_the_winning_norm(fold
     assert [stage.method.norm for stage in seen if stage.name == "FRR"] == ["l1"]
 
 
+def test_a_rival_tries_other_rates_at_its_best_strength_and_sees_no_test_image(folder, monkeypatch):
+    def accuracy(run, split):
+        assert set(run.stage.data.splits) == {"train", "val"}
+        return (run.stage.method.strength == 0.3) + run.stage.lr
+
+    monkeypatch.setattr(studies, "Bench", lambda *args: Bench(*args[:2], TINY | args[2], folder))
+    monkeypatch.setattr(studies, "RIVAL_STRENGTHS", {"CORAL": [0.1, 0.3, 1.0]})
+    monkeypatch.setattr(Run, "accuracy", accuracy)
+    tries = studies.rival_search("quick").to_frame()
+    assert [json.loads(tried)["strength"] for tried in tries["settings"]] == [0.1, 0.3, 1, 0.3, 0.3]
+    assert json.loads(tries.query("chosen")["settings"].item()) == {"lr": 1e-4, "strength": 0.3}
+
+
 def test_the_summary_of_features_counts_what_was_planted():
     domain, label = np.divmod(np.arange(600) % 6, 3)
     noise = np.random.default_rng(0).normal(size=600)
@@ -351,3 +364,25 @@ def test_the_commands_train_sweep_and_report(folder, capsys):
         assert f"{100 * rows[-1]['test_accuracy']:.1f}" in text
         assert "frrkit quick scale: test_resnet" in text
         assert "training-domain" in text
+
+
+@pytest.mark.parametrize(
+    ("method", "unpenalised"),
+    [
+        ("CORAL", {"mmd_gamma": 0}),
+        ("MIRO", {"miro_lambda": 0}),
+        ("Fishr", {"penalty_anneal_iters": 100}),
+    ],
+)
+def test_with_a_common_seed_only_the_penalty_parts_a_rival_from_erm(tiny, method, unpenalised):
+    options = tiny | WHOLE | {"keep": "last", "lr": 1e-3}
+    erm = train("PACS", "ERM", "photo", **options).model()
+
+    def distance(**changes):
+        model = train("PACS", method, "photo", **options, **changes).model()
+        pairs = zip(erm.parameters(), model.parameters(), strict=True)
+        return max((a - b).abs().max() for a, b in pairs)
+
+    assert distance(common_seed=True, **unpenalised) < 1e-4
+    assert distance(**unpenalised) > 1e-2
+    assert distance(common_seed=True) > 1e-4

@@ -41,10 +41,12 @@ class DomainBedConfig:
         lr_factor, batch_factor: Scale DomainBed's rates and batch sizes, defaults and draws alike.
         narrow_rates: Whether FRR draws its rates where a head and the backbone learn well. The
             paper's four decades would waste most of a small search.
-        tuned: Whether FRR and its controls default to the winners of the recorded search.
+        tuned: Whether FRR, its controls and its rivals default to the recorded searches' winners.
         keep: The checkpoint that each stage keeps and passes on: `"best_val"` or `"last"`.
         test_once: Whether only that checkpoint meets the test domain. This is faster, but leaves
             the oracle and leave-one-out rules nothing to choose from.
+        common_seed: Whether every method takes ERM's seed, and so its start and its batches. That
+            pairs the runs more closely than DomainBed does, which gives each method its own.
         precision: `"float32"`, `"float64"`, mixed with `"bfloat16"` or `"float16"`, or `"auto"`.
         val_domain: One that is never trained on or tested, and does all the validating.
         label_column, path_column, group_column, split_column, domain_column, images, encoding,
@@ -91,6 +93,7 @@ class DomainBedConfig:
     encoding: str | None = None
     value_range: str | None = None
     test_once: bool | None = None
+    common_seed: bool | None = None
 
     def __post_init__(self) -> None:
         check_choice("part", self.part, PARTS)
@@ -164,6 +167,13 @@ _TUNED_WHOLE: dict[str, dict[str, Any]] = {
     "shared": _L1 | {"frr_lambda": 0.1, "frr_norm": "linf_1", "flft_lambda": 0.01},
     "control": {"frr_lr": 5.1e-4, "flft_lr": 5e-6},
 }
+# The winners of `pacs-invariance-search`.
+_TUNED_RIVALS: dict[str, dict[str, Any]] = {
+    "IRM": {"lr": 3e-5, "irm_lambda": 0.1},
+    "CORAL": {"lr": 5e-5, "mmd_gamma": 0.1},
+    "MIRO": {"lr": 5e-5, "miro_lambda": 1e-3},
+    "Fishr": {"lr": 5e-5, "lambda": 1.0},
+}
 # Those of a like search for quick scale's network, after ERM alone: after another method, FRR and
 # its control both take FRR's rates.
 _TUNED_LAST_STAGE: dict[str, dict[str, Any]] = {
@@ -175,11 +185,15 @@ _TUNED_LAST_STAGE: dict[str, dict[str, Any]] = {
 }
 
 
-def tuned_defaults(backbone: str, base: str, decoder: str | None) -> dict[str, Any]:
-    """FRR's hyperparameters after the method `base`. A control has no `decoder`."""
-    if backbone == _STANDARD.backbone:
-        return _TUNED_WHOLE[decoder or "control"]
-    return _TUNED_LAST_STAGE["control" if base == "ERM" and decoder is None else "FRR"]
+def tuned_defaults(config: DomainBedConfig, base: str, decoder: str | None) -> dict[str, Any]:
+    """The hyperparameters of the method `base`, and of FRR after it. A control has no `decoder`."""
+    if config.backbone != _STANDARD.backbone:
+        return _TUNED_LAST_STAGE["control" if base == "ERM" and decoder is None else "FRR"]
+    frr = _TUNED_WHOLE[decoder or "control"]
+    if base not in _TUNED_RIVALS or config.part != "whole":
+        return frr
+    rival = _TUNED_RIVALS[base]
+    return frr | rival | {"lr": config.lr_factor * rival["lr"]}
 
 
 _PUBLISHED_EXCEPTIONS: dict[str, dict[str, Any]] = {

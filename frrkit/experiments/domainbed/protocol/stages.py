@@ -49,7 +49,7 @@ def hparams_of(bench: Bench, job: Job) -> dict[str, Any]:
     chosen = bench.hparams | dict(job.algorithm.grid)
     if bench.config.tuned and job.hparams_seed == 0:
         decoder = job.algorithm.decoder if job.algorithm.regularised else None
-        chosen = tuned_defaults(bench.config.backbone, job.algorithm.base, decoder) | chosen
+        chosen = tuned_defaults(bench.config, job.algorithm.base, decoder) | chosen
     settable = job.algorithm.settable(bench.benchmark, bench.config)
     own = {name: settable[name].accept(name, chosen[name]) for name in settable if name in chosen}
     own = {name if name in space else name.rpartition(".")[2]: own[name] for name in own}
@@ -84,7 +84,7 @@ def averages_flft(bench: Bench, job: Job) -> bool:
 def _baseline(bench: Bench, job: Job) -> Stage:
     config, h, pooled = bench.config, hparams_of(bench, job), job.algorithm.pooled
     baseline = job.algorithm.baseline
-    seed = _seed(bench, job, baseline.seed_name)
+    seed = _seed(bench, job, "ERM" if config.common_seed else baseline.seed_name)
     n_domains = bench.count_training_domains(job.test_envs)
     stage = Stage(
         start=bench.network(h.get("resnet_dropout", 0.0)),

@@ -151,7 +151,7 @@ def report(
 
     Example:
         >>> from frrkit.claims import recorded
-        >>> figures = report(recorded("pacs-invariance"), "training-domain").to_frame()
+        >>> figures = report(recorded("pacs-dinov2"), "training-domain").to_frame()
         >>> figures.query("table == 'domains'")["domain"].unique().tolist()
         ['A', 'C', 'P', 'S', 'Avg']
     """
