@@ -12,6 +12,7 @@ from frrkit.experiments.domainbed.protocol.selection import select
 from frrkit.reporting.intervals import Interval, by_seed
 
 COPIED = "live features with a near-copy, in per cent"
+_SET_UP = ("backbone", "part", "size", "augment", "n_per_domain", "steps", "batch_factor")
 _AVERAGES = published("domainbed").query("domain == 'Avg'")
 
 
@@ -37,12 +38,19 @@ def size_of(record: Record) -> str:
     return "paper scale" if record.scale == "paper" else "small scale"
 
 
-def _beats(name: str, method: str, *rivals: str) -> Callable[[Records], Finding]:
+def _beats(method: str, *rivals: str, rivals_in: str | None = None) -> Callable[[Records], Finding]:
     def judge(records: Records) -> Finding:
-        record = records.load(name)
+        record = records.load("pacs")
         rows = record.rows
-        if method not in set(rows["algorithm"]) and name != "pacs":  # it holds the rivals alone
-            rows = pd.concat([rows, records.load("pacs").rows])
+        if rivals_in:
+            theirs = records.load(rivals_in)
+            if differing := _differing_settings(record, theirs):
+                evidence = (
+                    f"The records pacs and {rivals_in} differ in {', '.join(differing)}, so they "
+                    f"can't be compared. Move the older out of {records.folder}, and run it again."
+                )
+                return Finding("not run", evidence, scale="none", data="none")
+            rows = pd.concat([rows, theirs.rows])
         accuracy = accuracy_by_trial(rows)
         tried = accuracy.index.isin(rows.loc[rows["algorithm"] == method, "trial_seed"])
         verdict, words, gains = beats_all(accuracy[tried], method, rivals)
@@ -52,6 +60,11 @@ def _beats(name: str, method: str, *rivals: str) -> Callable[[Records], Finding]
         return _beside_a_known_gain(finding, accuracy) if verdict == "inconclusive" else finding
 
     return judge
+
+
+def _differing_settings(first: Record, second: Record) -> list[str]:
+    one, other = (record.provenance.get("settings", {}) for record in (first, second))
+    return [name for name in _SET_UP if one.get(name) != other.get(name)]
 
 
 def _beside_a_known_gain(finding: Finding, accuracy: pd.DataFrame) -> Finding:
@@ -96,36 +109,35 @@ CLAIMS = (
         "D1",
         "On DomainBed FRR-L beats ERM.",
         f"{_GAIN} is above 0, against both ERM and its control.",
-        _beats("pacs", "FRR-L", "ERM", "FRR-L-control"),
+        _beats("FRR-L", "ERM", "FRR-L-control"),
         _printed_gains("ERM+FRR-L", "ERM"),
     ),
     Claim(
         "D2",
         "FRR-FLFT adds to FRR-L.",
         f"{_GAIN} is above 0, against FRR-L and the control, which has λ = 0 and as many tries.",
-        _beats("pacs", "FRR", "FRR-L", "FRR-control"),
+        _beats("FRR", "FRR-L", "FRR-control"),
         _printed_gains("ERM+FRR", "ERM+FRR-L"),
     ),
     Claim(
         "D3",
         "FRR beats IRM, CORAL and MIRO.",
-        f"{_GAIN} is above 0 against each. In our record all train one block of DINOv2-S, "
-        "with as many draws.",
-        _beats("pacs-invariance", "FRR", "CORAL", "MIRO", "IRM"),
+        f"{_GAIN} is above 0 against each. Each rival has a search of its own.",
+        _beats("FRR", "CORAL", "MIRO", "IRM", rivals_in="pacs-invariance"),
         _printed_gains("ERM+FRR", "CORAL", "MIRO", "IRM"),
     ),
     Claim(
         "D4",
         "SWAD+FRR beats SWAD and SMA.",
         f"{_GAIN} is above 0, against SWAD, SMA and the same stages with λ = 0.",
-        _beats("pacs", "SWAD+FRR", "SWAD", "SMA", "SWAD+FRR-control"),
+        _beats("SWAD+FRR", "SWAD", "SMA", "SWAD+FRR-control"),
         _printed_gains("SWAD+FRR", "SWAD", "SMA"),
     ),
     Claim(
         "D5",
         "The free linear decoder beats the shared and the deeper one.",
         f"{_GAIN} is above 0 against each.",
-        _beats("pacs", "FRR-L", "FRR-L-shared", "FRR-L-deeper"),
+        _beats("FRR-L", "FRR-L-shared", "FRR-L-deeper"),
         _printed_gains("ERM+FRR-L", "ERM+FRR-LShared", "ERM+FRR-LDeeper", table=5),
     ),
     Claim(

@@ -6,10 +6,10 @@ import pytest
 from frrkit.claims import verdicts
 
 
-def record(folder, name, rows):
+def record(folder, name, rows, **settings):
     pd.DataFrame(rows).to_csv(folder / f"{name}.csv", index=False)
     about = {"format": 1, "scale": "standard", "data": "PACS", "stand_in": False}
-    (folder / f"{name}.json").write_text(json.dumps(about))
+    (folder / f"{name}.json").write_text(json.dumps(about | {"settings": settings}))
 
 
 def results(**accuracies):
@@ -64,13 +64,14 @@ def test_a_method_is_judged_on_the_trials_that_it_ran_in(tmp_path):
     assert (row.verdict, row.mean) == ("holds", pytest.approx(2))
 
 
-def test_rivals_meet_the_frr_of_their_own_record_if_it_has_one(tmp_path):
-    rivals = dict.fromkeys(("CORAL", "MIRO", "IRM"), (0.5, 0.6, 0.7))
-    record(tmp_path, "pacs", results(FRR=[0.51, 0.611, 0.709]))
-    record(tmp_path, "pacs-invariance", results(**rivals))
+def test_rivals_meet_frr_only_on_the_same_set_up(tmp_path):
+    rivals = results(**dict.fromkeys(("CORAL", "MIRO", "IRM"), (0.5, 0.6, 0.7)))
+    record(tmp_path, "pacs", results(FRR=[0.51, 0.611, 0.709]), size=64)
+    record(tmp_path, "pacs-invariance", rivals, size=64, common_seed=True)
     assert verdicts("D3", tmp_path)["mean"].item() == pytest.approx(1)
-    record(tmp_path, "pacs-invariance", results(FRR=[0.53, 0.631, 0.729], **rivals))
-    assert verdicts("D3", tmp_path)["mean"].item() == pytest.approx(3)
+    record(tmp_path, "pacs-invariance", rivals, size=154)
+    [row] = verdicts("D3", tmp_path).itertuples()
+    assert row.verdict == "not run" and "differ in size" in row.evidence
 
 
 @pytest.mark.parametrize(("copied", "verdict"), [(80, "holds"), (20, "contradicted")])
