@@ -20,6 +20,7 @@ from frrkit import Stage, methods
 from frrkit.data import Dataset, Examples
 from frrkit.experiments.domainbed import SCALES
 from frrkit.experiments.domainbed.protocol.baselines import BASELINES
+from frrkit.fitting.recipes import METHODS
 from frrkit.models import Classifier, LinearModel, WithClusterMean
 from frrkit.training.learner import Learner
 
@@ -117,10 +118,19 @@ def test_adaclust_clusters_in_its_authors_space():
     assert_close(ours @ ours.T, theirs @ theirs.T, atol=1e-5, rtol=0)
 
 
+def statuses_under(heading):
+    """Each name in that section's table, with its status and its source."""
+    section = MANUAL.read_text("utf-8").split(f"\n{heading}\n")[1].split("\n#")[0]
+    rows = re.findall(r"^\|(.*?)\|(.*?)\|(.*?)\|", section, re.M)
+    return [
+        (name, status.strip(), source)
+        for names, status, source in rows
+        for name in re.findall("`(.+?)`", names)
+    ]
+
+
 def test_the_manual_gives_every_method_a_status_and_claims_no_match_that_is_not_tested():
-    section = MANUAL.read_text("utf-8").split("\n## Sources\n")[1].split("\n## ")[0]
-    rows = re.findall(r"^\| (`.+?`) \| (.+?) \| (.+?) \|", section, re.M)
-    listed = [(name, *rest) for names, *rest in rows for name in re.findall("`(.+?)`", names)]
+    listed = statuses_under("## Sources")
     classes = {name for name in methods.__all__ if hasattr(getattr(methods, name), "loss")}
     classes -= {"Method", "DomainMethod"}
     classes -= {"FishrLoss", "SpectralDecoupling", "PAdaIN", "RichFeatures"}  # as sweeps name them
@@ -132,3 +142,11 @@ def test_the_manual_gives_every_method_a_status_and_claims_no_match_that_is_not_
     for name, _, source in listed:
         if name in cases:
             assert f"{cases[name]['repository']}/tree/{cases[name]['commit'][:7]}" in source
+
+    of_repair = statuses_under("### The methods of `repair`")
+    suffix = r" (\(.+?\)|control\b)"
+    parts = {part for name in METHODS for part in re.split(suffix, name) if part}
+    assert sorted(name for name, *_ in of_repair) == sorted(parts)
+    assert {status for _, status, _ in of_repair} <= {"Read", "Paper alone", "Ours"}
+    for name, status, source in listed + of_repair:
+        assert status != "Read" or re.search(r"/tree/[0-9a-f]{7}\b", source), name
