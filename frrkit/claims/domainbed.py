@@ -12,7 +12,10 @@ from frrkit.experiments.domainbed.protocol.selection import select
 from frrkit.reporting.intervals import Interval, by_seed
 
 COPIED = "live features with a near-copy, in per cent"
-_SET_UP = ("backbone", "part", "size", "augment", "n_per_domain", "steps", "batch_factor")
+_SET_UP = (
+    *("backbone", "part", "size", "augment", "n_per_domain", "steps"),
+    *("lr_factor", "batch_factor", "freeze_batch_norm", "tuned"),
+)
 _AVERAGES = published("domainbed").query("domain == 'Avg'")
 
 
