@@ -31,8 +31,11 @@ def plot_domains(images: np.ndarray, domains: Sequence[str], classes: Sequence[s
 def plot_by_rule(accuracies: pd.DataFrame) -> Figure:
     """A line for each method (rows) across the selection rules (columns), in per cent."""
     figure, axes = new_figure(5.5, 4.0)
-    for (method, row), marker in zip(accuracies.iterrows(), "os^vDPX", strict=False):
-        axes.plot(list(map(plain, row.index)), row.to_numpy(), marker=marker, label=plain(method))
+    rules = np.arange(accuracies.shape[1])
+    shifts = np.linspace(-0.12, 0.12, len(accuracies))  # so that ties don't hide each other
+    for (method, row), shift, marker in zip(accuracies.iterrows(), shifts, "os^vDPX", strict=False):
+        axes.plot(rules + shift, row.to_numpy(), marker=marker, label=plain(method))
+    axes.set_xticks(rules, map(plain, accuracies.columns))
     axes.set(xlabel="selection rule", ylabel="accuracy on the held-out domain (%)")
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure

@@ -43,7 +43,9 @@ def plot_accuracies(
             panel.plot(values, heights, "o", color=BLUE, alpha=0.45, label="one seed")
             panel.plot(values.mean(), position, "k|", markersize=14, mew=2, label="mean")
             if (printed := (published or {}).get(method, {}).get(measure)) is not None:
-                panel.plot(100 * printed, position, "x", color=VERMILION, mew=2, label="published")
+                hidden = values.min() <= 100 * printed <= values.max()  # among the seeds' dots
+                height = position + 0.35 * hidden
+                panel.plot(100 * printed, height, "x", color=VERMILION, mew=2, label="published")
         panel.set(title=TITLES.get(measure, plain(measure)), xlabel="accuracy (%)")
         panel.grid(axis="y", color="0.92")
     axes[0, 0].set_yticks(range(len(methods)), map(plain, methods))
