@@ -382,6 +382,10 @@ pd.DataFrame(lines, index=["worst group", "its control", "gain [95% interval]"])
 # %% tags=["remove-cell"]
 assert all(own.mean < 0 and own.high < 4 for own in gains.values())
 assert round(worst["everywhere", "logit adjustment", "last block"].mean()) == 87
+level = worst["everywhere"].xs("head", level="trains", axis=1).mean().round()
+assert level[["balanced FRR-L control", "group balancing"]].tolist() == [83, 90]
+balanced = runs[runs["method"].str.startswith("balanced FRR-L")]
+assert balanced["settings"].str.startswith("weight_decay=0.3,").all()
 
 # %% [markdown]
 # **Recorded**: per cent, over five seeds. **The answer is no.** FRR is ahead of its control in no
@@ -389,6 +393,12 @@ assert round(worst["everywhere", "logit adjustment", "last block"].mean()) == 87
 # goes to the balancing. Every interval rules out a gain of four points from FRR, whereas
 # validation's choice in the figure gained about thirty over ordinary training. That fits chapter
 # 14, which found no copies of the place for FRR to discount.
+#
+# Why does the balanced control reach only 83%, when group balancing reached 90% in the figure? Both
+# weigh the groups equally, but they are fitted differently. Group balancing's head is solved to the
+# end. FRR-L and its control take a fixed number of steps, with *weight decay*, which shrinks the
+# weights a little at each one. In every seed validation chose the strongest decay that we offered, so
+# a stronger one might lift both. Rely on the table's gains, therefore, more than on its levels.
 #
 # Was FRR-FLFT's training simply too short to change anything? It seems not, since logit adjustment
 # reaches 87% with as many steps of the same block.
