@@ -284,7 +284,7 @@ scores.loc[["ERM", "SMA", "SWAD", "FRR-L", "FRR-L-control", "FRR", "FRR-control"
 # DINOv2-S, a newer pretrained network, on all the images at 154 pixels, ERM alone scores 90.5.
 
 # %% tags=["remove-cell"]
-assert round(accuracy_by_trial(recorded("pacs-invariance"))["ERM"].mean(), 1) == 90.5
+assert round(accuracy_by_trial(recorded("pacs-dinov2"))["ERM"].mean(), 1) == 90.5
 
 # %% [markdown]
 # ### The positive control
@@ -369,11 +369,12 @@ assert f"{gain('FRR', 'ERM'):+.1f}" == "+2.7 [+0.0, +5.4]"
 assert f"{gain('FRR-control', 'ERM'):+.1f}" == "+2.9 [+0.8, +5.0]"
 assert f"{gain('FRR', 'FRR-control'):+.1f}" == "-0.2 [-0.9, +0.5]"
 assert f"{gain('FRR-L', 'FRR-L-control'):+.1f}" == "-0.7 [-1.6, +0.2]"
-assert f"{gain('SWAD+FRR', 'SWAD+FRR-control'):+.1f}" == "+0.4 [-0.7, +1.5]"
+assert f"{gain('SWAD+FRR', 'SWAD+FRR-control'):+.1f}" == "+0.2 [-0.6, +0.9]"
+assert f"{gain('SWAD+FRR', 'SWAD'):+.1f}" == "+1.3 [+0.3, +2.4]"
 
 # %% [markdown]
 # **Recorded** (circles) and **Published** (diamonds). The first row is the positive control, with
-# its twenty trials, and the others have five at most. In the second row, FRR leads ERM by 2.7
+# its twenty trials, and the others have five. In the second row, FRR leads ERM by 2.7
 # points, with an interval that only just clears zero, where the paper reports 2.0. Had we stopped
 # there, we would have called this a replication.
 #
@@ -382,16 +383,16 @@ assert f"{gain('SWAD+FRR', 'SWAD+FRR-control'):+.1f}" == "+0.4 [-0.7, +1.5]"
 # row compares FRR with its control, each at the learning rates that validation chose for it. **FRR gains −0.2 points, with
 # an interval from −0.9 to +0.5**, which is well short of the paper's +2.0.
 #
-# The last two rows show no clear gain either, but they say less against the paper. FRR-L is 0.7
-# behind its control, with an interval that ends at about the paper's 0.2. On top of SWAD, FRR is
-# 0.4 ahead, and that interval holds both zero and the paper's 1.1.
+# The last two rows show no clear gain either. FRR-L is 0.7 behind its control, with an interval that
+# ends at about the paper's 0.2. On top of SWAD the story of ERM repeats itself. SWAD+FRR leads SWAD by
+# 1.3 points, where the paper has 1.1. But it leads its own control by only 0.2, with an interval from −0.6 to +0.9, which
+# stops just short of the paper's figure.
 #
 # <details>
 # <summary>Fine print: the set-up and the search</summary>
 #
 # We used 1,000 images of each domain, at 64 pixels, and batches of 8 from each. ERM takes 250 steps, and FRR-FLFT
 # 100 more. FRR follows the paper's Algorithm 1, except that its head sees one augmented view of each image.
-# SWAD+FRR and its control have only the first three trials.
 #
 # FRR's rates, norm and $\lambda$ were chosen once, by validation in a separate trial, and each control had as
 # many tries. For FRR-FLFT, validation chose the weaker of two strengths, and for its control a lower rate than FRR's.

@@ -64,14 +64,14 @@ from torch.nn.functional import binary_cross_entropy_with_logits as logistic_los
 
 import frrkit
 from frrkit.claims import recorded, verdicts
-from frrkit.claims.domainbed import accuracy_by_trial
+from frrkit.claims.domainbed import accuracy_by_trial, printed_accuracies
 from frrkit.exercises import check
 from frrkit.experiments.invariance import PENALTIES, SCALES
 from frrkit.experiments.invariance.branches import accuracy_curve, branches
 from frrkit.experiments.invariance.run import accuracies
 from frrkit.methods import ByDomain
-from frrkit.notebook.invariance import plot_domain_digits, plot_test_accuracy
-from frrkit.notebook.scorecard import bullets
+from frrkit.notebook.invariance import plot_domain_digits, plot_strengths, plot_test_accuracy
+from frrkit.notebook.scorecard import bullets, plot_effects
 from frrkit.reporting import show
 from frrkit.reporting.accuracy import TITLES
 from frrkit.reporting.intervals import Interval, mean_and_spread
@@ -431,35 +431,105 @@ assert round(lucky["test_accuracy"], 1) == 0.9 and lucky["train_accuracy"] < 0.2
 # ## On real images
 #
 # So far the shortcut was planted. The FRR paper claims to beat IRM and CORAL on real images, and also
-# MIRO, which keeps the features near the pretrained ones. We compare those three, and Fishr, on PACS
-# under the rules of [chapter 9](09_domainbed.ipynb), with three draws each and training-domain validation.
-# The network is not chapter 10's ResNet-18. It is DINOv2-S, a stronger pretrained network, of which we
-# train only the last block.
+# MIRO, whose penalty keeps the features near the pretrained ones. So we add those three *rivals* to
+# [chapter 10's study of PACS](10_frr_on_pacs.ipynb#the-recorded-study), and the next chapter's Fishr as a fourth.
+# Each trains the same ResNet-18 as ERM does, from the same start and on the same batches, with one
+# of the four domains held out in turn.
+#
+# A rival with a bad $\lambda$ is too easy to beat. So each first tried four strengths, on a trial that we
+# use for nothing else, and training-domain validation chose among them. From what you saw on the digits,
+# which end of the range do you expect it to prefer?
 
 # %%
-pacs = accuracy_by_trial(recorded("pacs-invariance"))
-rivals = ["FRR", "CORAL", "MIRO", "Fishr", "IRM"]
-gains = {name: Interval.of(pacs[name] - pacs["ERM"]) for name in rivals}
-table = pacs[["ERM", *rivals]].agg(mean_and_spread).to_frame("Accuracy").rename_axis(None)
-table.assign(**{"Gain on ERM": {name: f"{gain:+.1f}" for name, gain in gains.items()}}).fillna("–")
+tries = recorded("pacs-invariance-search")
+show(
+    plot_strengths(tries, lr=5e-5),
+    alt="Validation accuracy against the strength, for four penalties. Each line is highest at "
+    "one of its two weakest strengths, and falls from there. IRM's falls furthest.",
+)
 
 # %% tags=["remove-cell"]
-assert len(pacs) == 4 and pacs[rivals].mean().idxmin() == "IRM"
-assert all(gain.mean < 0 < gain.high for gain in gains.values())
-in_papers = printed["PACS", "training-domain"].xs("FRR Table 1", level="source")
-assert in_papers[["ERM", "IRM", "CORAL", "MIRO"]].tolist() == [85.5, 83.5, 86.2, 85.4]
-assert in_papers["ERM+FRR"] == 87.5
-assert verdicts(["D3"])["verdict"].tolist() == ["inconclusive"]
+import json
+
+from frrkit.methods import CORAL, IRM, MIRO, FishrLoss
+
+tried = tries.join(tries["settings"].map(json.loads).apply(pd.Series))
+won = tried.query("chosen").set_index("method")
+usual = {"IRM": IRM.strength, "CORAL": CORAL.strength, "MIRO": 0.01, "Fishr": FishrLoss.strength}
+assert (pd.Series(usual) / won["strength"]).round().agg(["min", "max"]).tolist() == [10, 1000]
+assert won.query("lr != 5e-5")["lr"].to_dict() == {"IRM": 3e-5} and len(tries) == 4 * 6
+assert not MIRO.needs_domains
 
 # %% [markdown]
-# **Recorded**: per cent after 120 steps, over four trials. Nothing beats ERM,
-# and IRM is last, but every interval includes zero. Do not read this as the methods' worth. Three
-# draws often hold no good $\lambda$, and this set-up also missed a well-established gain, that of
-# weight averaging (chapter 10's *positive control*).
+# **Recorded**: a mark for each try, on a logarithmic axis. Every line ends far below its start. Once again, a
+# strong penalty costs accuracy on the training domains, and so validation chooses a weak one. The winners are 10 to
+# 1,000 times weaker than the published defaults. Those were meant for longer runs, and for batches four times as large, in which
+# a domain's statistics are less noisy.
 #
-# The **Published** figures on PACS, for a whole ResNet-50, show little gain from invariance either: ERM
-# 85.5, IRM 83.5, MIRO 85.4 and CORAL 86.2, against FRR's 87.5. Our runs can neither confirm that lead
-# nor refute it.
+# Each winner then tried two more learning rates, and the best of the six tries went on to the study's five trials.
+
+# %%
+pacs = accuracy_by_trial(pd.concat([recorded("pacs"), recorded("pacs-invariance")]))[:5]
+rivals = ["IRM", "CORAL", "MIRO", "Fishr"]
+others = [*rivals, "FRR", "FRR-control"]
+
+gains = {name: Interval.of(pacs[name] - pacs["ERM"]) for name in others}
+table = pacs[["ERM", *others]].agg(mean_and_spread).to_frame("Accuracy").rename_axis(None)
+table["Gain on ERM [95% interval]"] = {name: f"{gain:+.1f}" for name, gain in gains.items()}
+table.fillna("–")
+
+# %% tags=["remove-cell"]
+assert pacs[others].notna().all(axis=None) and pacs[rivals].mean().idxmax() == "Fishr"
+assert all(gains[name].low < 0 < gains[name].high for name in rivals)
+assert f"{gains['Fishr']:+.1f}" == "+1.5 [-0.4, +3.3]"
+in_papers = printed["PACS", "training-domain"].xs("FRR Table 1", level="source")
+assert in_papers[["ERM", "IRM", "CORAL", "MIRO"]].tolist() == [85.5, 83.5, 86.2, 85.4]
+
+# %% [markdown]
+# **Recorded**: per cent on the held-out domain, as mean ± standard deviation over the five trials. The last two rows are chapter 10's.
+# **No rival clearly beats ERM**, since each of their intervals includes zero. Fishr comes nearest, with 1.5 points. That does not
+# show that they are useless. SWAD's gain, of about that size, needed twenty trials. But the **Published** figures on
+# PACS, for a ResNet-50, show little gain either: ERM has 85.5, IRM 83.5, CORAL 86.2 and MIRO 85.4.
+#
+# The paper's own claim is a different comparison: that FRR beats the first three.
+
+# %%
+paper = printed_accuracies("FRR Table 1")["PACS"]
+leads = {
+    f"FRR over {name}": (Interval.of(pacs["FRR"] - pacs[name]), paper["ERM+FRR"] - paper[name])
+    for name in ("IRM", "CORAL", "MIRO")
+}
+show(
+    plot_effects(leads),
+    alt="FRR's lead on IRM, CORAL and MIRO, each as our interval beside the published figure. All "
+    "three intervals lie above zero, though CORAL's only just.",
+)
+
+# %% tags=["remove-cell"]
+assert [round(ours.mean, 1) for ours, _ in leads.values()] == [2.9, 2.2, 3.8]
+assert [round(theirs, 1) for _, theirs in leads.values()] == [4.0, 1.3, 2.1]
+of_control = [Interval.of(pacs["FRR-control"] - pacs[name]) for name in rivals[:3]]
+assert [round(lead.mean, 1) for lead in of_control] == [3.1, 2.3, 4.0]
+assert all(lead.low > 0 for lead in of_control)
+assert verdicts(["D3"])["verdict"].tolist() == ["holds"]
+
+# %% [markdown]
+# **Recorded** (circles) and **Published** (diamonds). FRR leads IRM by 2.9 points, CORAL by 2.2 and MIRO by 3.8. Every interval
+# lies above zero, though CORAL's only just. So the claim holds, as the paper states it.
+#
+# Before you credit the penalty, look again at the table's last row. FRR's control has no penalty at all, and it leads the same
+# three by 3.1, 2.3 and 4.0. Both get something that no rival gets: a new head, and then 100 more steps at a lower learning
+# rate. **The lead belongs to those extra stages, and does not need the penalty.** A method can top a table for a reason that has nothing to do with its idea.
+#
+# <details>
+# <summary>Fine print: the rivals' search</summary>
+#
+# Every rival kept ERM's learning rate but IRM, which chose a lower one. ERM itself had no search, which favours the
+# others. IRM and Fishr keep their warm-ups, after which the optimiser starts afresh. IRM's warm-up has $\lambda = 1$, so here it
+# is stronger than the penalty that follows. MIRO validates on plain images, and the others on augmented ones, so compare the figure's lines
+# by their shapes and not their heights. The [manual](../docs/replication/domainbed.md#the-search) lists the tries, and sets them beside FRR's.
+#
+# </details>
 
 # %%
 Markdown(bullets(verdicts(["D3"])))
@@ -474,7 +544,8 @@ Markdown(bullets(verdicts(["D3"])))
 # - Knowing nothing is invariant too, so the recipe warms up before it makes the penalty large.
 # - Dropping such a shortcut costs accuracy on the training domains, so validation there will not
 #   choose it. The successes on Colored MNIST were tuned on the test domain.
-# - On real images we saw no gain, but our set-up could miss one.
+# - On real images, validation again chose weak penalties, and none clearly beat ERM. FRR leads IRM, CORAL and MIRO there, but so does its
+#   control.
 #
 # One of the three places is still to be searched. [Chapter 12](12_fishr.ipynb) looks in the gradients.
 #

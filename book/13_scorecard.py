@@ -92,15 +92,15 @@ HTML(tiles(judged, parts))
 # %% tags=["remove-cell"]
 verdict = judged.set_index("id")["verdict"]
 by_verdict = judged.groupby("verdict")["id"].agg(", ".join)
-assert len(judged) == 37 and "D" not in by_verdict["holds"]
+assert len(judged) == 37 and by_verdict["holds"].count("D") == 1 and verdict["D3"] == "holds"
 assert by_verdict["contradicted"] == "T5, M5, M12, D6"
 
 # %% [markdown]
 # **Recorded**, except for the first five, which were **Just run**. The count of ticks is no grade. We
 # chose how finely to slice the claims, and they differ in weight: the first is a two-line proof, while
 # a gain on DomainBed is the reason that anyone would use the method. Look instead at *where* the ticks
-# fall. They crowd into the theory and the experiments that were built to show the effect, and there is
-# none in the row for DomainBed, the benchmark of real images.
+# fall. They crowd into the theory and the experiments that were built to show the effect. There is only
+# one in the row for DomainBed, the benchmark of real images. It says that FRR beats three rivals, which it also does without its penalty.
 #
 # ## From seeds to a verdict
 #
@@ -254,7 +254,7 @@ assert round(effects["Coloured MNIST: FRR-L over ERM"][0].high, 1) == 1.8
 # as well from a plain head as from FRR-L's. A pull towards the class means, with no decoder, does
 # nearly as well. The prediction still follows the shortcut when the two disagree.
 #
-# **On real images we saw no gain from the penalty.** On PACS, FRR beats ERM as it does in the paper, but the same extra
+# **On real images we saw no gain from the penalty.** On PACS, FRR beats ERM and three rivals as it does in the paper, but the same extra
 # training without the penalty does as well ([chapter 10](10_frr_on_pacs.ipynb)). On Waterbirds,
 # which is still to come, other repairs work well and FRR does not
 # ([chapter 15](15_repairing_a_shortcut.ipynb)). The paper's largest gains are on data that we
@@ -312,8 +312,8 @@ part("M")
 # ### DomainBed
 #
 # We ran one data set of five, and trained a small network on small images. The well-known gain of weight averaging
-# shows there, so the verdicts that stay open say "noise". The claim about rivals is the exception. It was run on
-# another network, DINOv2-S, where that gain does not show, and so it says "positive control".
+# shows there, so the verdicts that stay open say "noise". The claim about rivals holds. Its rule names no control, though,
+# and the control beats those rivals too ([chapter 11](11_invariance.ipynb#on-real-images)).
 
 # %%
 part("D")

@@ -58,6 +58,9 @@ def _beats(method: str, *rivals: str, rivals_in: str | None = None) -> Callable[
         tried = accuracy.index.isin(rows.loc[rows["algorithm"] == method, "trial_seed"])
         verdict, words, gains = beats_all(accuracy[tried], method, rivals)
         evidence = f"PACS only, {size_of(record)}: {words}."
+        if (control := f"{method}-control") in accuracy and rivals_in:
+            # The rule leaves the control out, but a lead that it shares is not the penalty's.
+            evidence += f" With no penalty, {beats_all(accuracy[tried], control, rivals)[1]}."
         measure = f"the gain on {rivals[0]}, in points"
         finding = Finding(verdict, evidence, record.scale, record.data, gains[rivals[0]], measure)
         return _beside_a_known_gain(finding, accuracy) if verdict == "inconclusive" else finding

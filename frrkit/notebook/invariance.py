@@ -1,5 +1,6 @@
 """Figures for the chapters on invariance and Fishr."""
 
+import json
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 
@@ -50,6 +51,18 @@ def plot_test_accuracy(curves: Mapping[str, Sequence[pd.Series]], warmup_steps: 
     axes.axvline(warmup_steps, color=GREY, linewidth=1, label="end of the warm-up")
     axes.set(xlabel="step", ylabel=_TRACES["test_accuracy"], ylim=(0, 100))
     axes.legend(loc="upper left", frameon=False, fontsize="small")
+    return figure
+
+
+def plot_strengths(tries: pd.DataFrame, lr: float) -> Figure:
+    """A search's validation accuracy against the strength, for each method's tries at one rate."""
+    figure, axes = new_figure(4.6, 3.2)
+    tries = tries.join(tries["settings"].map(json.loads).apply(pd.Series))
+    by_method = tries[tries["lr"] == lr].groupby("method", sort=False)
+    for (method, own), marker in zip(by_method, cycle("os^D")):
+        axes.plot(own["strength"], 100 * own["id_accuracy"], marker=marker, label=plain(method))
+    axes.set(xscale="log", xlabel="strength λ", ylabel="validation accuracy (%)")
+    figure.legend(loc="outside upper center", ncols=4, frameon=False, columnspacing=1)
     return figure
 
 

@@ -74,6 +74,14 @@ def test_rivals_meet_frr_only_on_the_same_set_up(tmp_path):
     assert row.verdict == "not run" and "differ in size" in row.evidence
 
 
+def test_a_lead_on_the_rivals_is_given_beside_the_controls(tmp_path):
+    rivals = results(**dict.fromkeys(("CORAL", "MIRO", "IRM"), (0.5, 0.6, 0.7)))
+    record(tmp_path, "pacs", results(FRR=[0.51, 0.611, 0.709], FRR_control=[0.53, 0.63, 0.73]))
+    record(tmp_path, "pacs-invariance", rivals)
+    [row] = verdicts("D3", tmp_path).itertuples()
+    assert row.verdict == "holds" and "FRR-control gains +3.0" in row.evidence
+
+
 @pytest.mark.parametrize(("copied", "verdict"), [(80, "holds"), (20, "contradicted")])
 def test_replication_is_judged_on_the_pretrained_network(tmp_path, copied, verdict):
     rows = [
