@@ -461,10 +461,12 @@ assert won.query("lr != 5e-5")["lr"].to_dict() == {"IRM": 3e-5} and len(tries) =
 assert not MIRO.needs_domains
 
 # %% [markdown]
-# **Recorded**: a mark for each try, on a logarithmic axis. Every line ends far below its start. Once again, a
-# strong penalty costs accuracy on the training domains, and so validation chooses a weak one. The winners are 10 to
-# 1,000 times weaker than the published defaults. Those were meant for longer runs, and for batches four times as large, in which
-# a domain's statistics are less noisy.
+# **Recorded**: a mark for each strength, on a logarithmic axis. Compare the lines by their shapes and not their heights, since
+# MIRO validates on plain images and the others on augmented ones. As on the digits, a strong penalty costs accuracy on the training
+# domains, and so validation chooses a weak one. The figure cannot tell us whether the strong ones drop a shortcut, or merely hinder learning.
+#
+# The winners are 10 to 1,000 times weaker than the published defaults. The defaults were set for longer runs and for batches four times
+# as large, which may explain some of that gap.
 #
 # Each winner then tried two more learning rates, and the best of the six tries went on to the study's five trials.
 
@@ -486,12 +488,14 @@ in_papers = printed["PACS", "training-domain"].xs("FRR Table 1", level="source")
 assert in_papers[["ERM", "IRM", "CORAL", "MIRO"]].tolist() == [85.5, 83.5, 86.2, 85.4]
 
 # %% [markdown]
-# **Recorded**: per cent on the held-out domain, as mean ± standard deviation over the five trials. The last two rows are chapter 10's.
-# **No rival clearly beats ERM**, since each of their intervals includes zero. Fishr comes nearest, with 1.5 points. That does not
-# show that they are useless. SWAD's gain, of about that size, needed twenty trials. But the **Published** figures on
-# PACS, for a ResNet-50, show little gain either: ERM has 85.5, IRM 83.5, CORAL 86.2 and MIRO 85.4.
+# **Recorded**: per cent on the held-out domain, as mean ± standard deviation over the five trials. The gains were worked out before
+# rounding. The last two rows are chapter 10's, where FRR's interval only just cleared zero.
 #
-# The paper's own claim is a different comparison: that FRR beats the first three.
+# **No rival clearly beats ERM**, since each of their intervals includes zero. Fishr comes nearest, with 1.5 points. That does not
+# show that they are useless. In chapter 10, five trials also missed a gain of this size, from averaging the weights, and twenty showed it.
+# But the **Published** figures on PACS, for a ResNet-50, show little gain either: ERM has 85.5, IRM 83.5, CORAL 86.2 and MIRO 85.4.
+#
+# The FRR paper claims something else: that FRR beats IRM, CORAL and MIRO. It makes no such claim about Fishr, and our trials cannot tell those two apart.
 
 # %%
 paper = printed_accuracies("FRR Table 1")["PACS"]
@@ -511,23 +515,25 @@ assert [round(theirs, 1) for _, theirs in leads.values()] == [4.0, 1.3, 2.1]
 of_control = [Interval.of(pacs["FRR-control"] - pacs[name]) for name in rivals[:3]]
 assert [round(lead.mean, 1) for lead in of_control] == [3.1, 2.3, 4.0]
 assert all(lead.low > 0 for lead in of_control)
-assert verdicts(["D3"])["verdict"].tolist() == ["holds"]
+over_fishr = Interval.of(pacs["FRR"] - pacs["Fishr"])
+assert over_fishr.low < 0 < over_fishr.high and verdicts(["D3"])["verdict"].tolist() == ["holds"]
 
 # %% [markdown]
 # **Recorded** (circles) and **Published** (diamonds). FRR leads IRM by 2.9 points, CORAL by 2.2 and MIRO by 3.8. Every interval
-# lies above zero, though CORAL's only just. So the claim holds, as the paper states it.
+# lies above zero, though CORAL's only just. So the claim holds in our small study, although the sizes of the leads are not the paper's.
 #
 # Before you credit the penalty, look again at the table's last row. FRR's control has no penalty at all, and it leads the same
-# three by 3.1, 2.3 and 4.0. Both get something that no rival gets: a new head, and then 100 more steps at a lower learning
-# rate. **The lead belongs to those extra stages, and does not need the penalty.** A method can top a table for a reason that has nothing to do with its idea.
+# three by 3.1, 2.3 and 4.0. Both get what no rival gets: a new head, and then 100 more steps at a lower learning
+# rate, with a search of their own. **Whichever of those helps, the lead does not need the penalty.** A method can top a table for a reason that has nothing to do with its idea.
 #
 # <details>
 # <summary>Fine print: the rivals' search</summary>
 #
-# Every rival kept ERM's learning rate but IRM, which chose a lower one. ERM itself had no search, which favours the
-# others. IRM and Fishr keep their warm-ups, after which the optimiser starts afresh. IRM's warm-up has $\lambda = 1$, so here it
-# is stronger than the penalty that follows. MIRO validates on plain images, and the others on augmented ones, so compare the figure's lines
-# by their shapes and not their heights. The [manual](../docs/replication/domainbed.md#the-search) lists the tries, and sets them beside FRR's.
+# So small a search does little more than rule out harmful strengths. MIRO and Fishr chose the weakest on offer, so a weaker one
+# still might suit them. Every rival kept ERM's learning rate but IRM, which chose a lower one. ERM itself had no search, which favours the others.
+#
+# IRM and Fishr start with a warm-up, after which the optimiser starts afresh. As in DomainBed, IRM's has $\lambda = 1$ and not zero, which is
+# stronger than the 0.1 that was chosen to follow it. The [manual](../docs/replication/domainbed.md#the-search) lists the tries, and sets them beside FRR's.
 #
 # </details>
 
@@ -544,8 +550,8 @@ Markdown(bullets(verdicts(["D3"])))
 # - Knowing nothing is invariant too, so the recipe warms up before it makes the penalty large.
 # - Dropping such a shortcut costs accuracy on the training domains, so validation there will not
 #   choose it. The successes on Colored MNIST were tuned on the test domain.
-# - On real images, validation again chose weak penalties, and none clearly beat ERM. FRR leads IRM, CORAL and MIRO there, but so does its
-#   control.
+# - On PACS, validation again chose weak penalties, and in five trials none clearly beat ERM. FRR beats IRM, CORAL and MIRO there, but so does
+#   the same training without its penalty.
 #
 # One of the three places is still to be searched. [Chapter 12](12_fishr.ipynb) looks in the gradients.
 #

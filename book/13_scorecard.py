@@ -254,7 +254,7 @@ assert round(effects["Coloured MNIST: FRR-L over ERM"][0].high, 1) == 1.8
 # as well from a plain head as from FRR-L's. A pull towards the class means, with no decoder, does
 # nearly as well. The prediction still follows the shortcut when the two disagree.
 #
-# **On real images we saw no gain from the penalty.** On PACS, FRR beats ERM and three rivals as it does in the paper, but the same extra
+# **On real images we saw no gain from the penalty.** On PACS, FRR leads ERM and three rivals, some of them narrowly, but the same extra
 # training without the penalty does as well ([chapter 10](10_frr_on_pacs.ipynb)). On Waterbirds,
 # which is still to come, other repairs work well and FRR does not
 # ([chapter 15](15_repairing_a_shortcut.ipynb)). The paper's largest gains are on data that we
@@ -312,7 +312,8 @@ part("M")
 # ### DomainBed
 #
 # We ran one data set of five, and trained a small network on small images. The well-known gain of weight averaging
-# shows there, so the verdicts that stay open say "noise". The claim about rivals holds. Its rule names no control, though,
+# shows there, after twenty trials. The verdicts that stay open rest on five, which cannot settle a small gain, and so they say "noise".
+# The claim about rivals holds. Its rule names no control, though,
 # and the control beats those rivals too ([chapter 11](11_invariance.ipynb#on-real-images)).
 
 # %%
