@@ -436,8 +436,8 @@ assert round(lucky["test_accuracy"], 1) == 0.9 and lucky["train_accuracy"] < 0.2
 # Each trains the same ResNet-18 as ERM does, from the same start and on the same batches, with one
 # of the four domains held out in turn.
 #
-# A rival with a bad $\lambda$ is too easy to beat. So each first tried four strengths, on a trial that we
-# use for nothing else, and training-domain validation chose among them. From what you saw on the digits,
+# A rival with a bad $\lambda$ is too easy to beat. So each first tried four strengths, on a separate
+# trial that gives no score, and training-domain validation chose among them. From what you saw on the digits,
 # which end of the range do you expect it to prefer?
 
 # %%
@@ -495,7 +495,7 @@ assert in_papers[["ERM", "IRM", "CORAL", "MIRO"]].tolist() == [85.5, 83.5, 86.2,
 # show that they are useless. In chapter 10, five trials also missed a gain of this size, from averaging the weights, and twenty showed it.
 # But the **Published** figures on PACS, for a ResNet-50, show little gain either: ERM has 85.5, IRM 83.5, CORAL 86.2 and MIRO 85.4.
 #
-# The FRR paper claims something else: that FRR beats IRM, CORAL and MIRO. It makes no such claim about Fishr, and our trials cannot tell those two apart.
+# The FRR paper claims something else: that FRR beats IRM, CORAL and MIRO. It makes no such claim about Fishr, and our trials cannot tell FRR from Fishr.
 
 # %%
 paper = printed_accuracies("FRR Table 1")["PACS"]
