@@ -386,3 +386,14 @@ def test_with_a_common_seed_only_the_penalty_parts_a_rival_from_erm(tiny, method
     assert distance(common_seed=True, **unpenalised) < 1e-4
     assert distance(**unpenalised) > 1e-2
     assert distance(common_seed=True) > 1e-4
+
+
+def test_a_checkpoint_that_validation_chose_is_never_reported_as_the_oracles(tiny):
+    options = tiny | {"test_domains": "photo", "seeds": 0, "test_once": True}
+    chosen = sweep("PACS", "ERM", **options)
+    assert len(select(chosen, "training-domain")) == 1 and select(chosen, "oracle").empty
+    assert set(report(chosen).to_frame()["selection"]) == {"training-domain"}
+    with pytest.raises(FrrkitError, match="Can't select by oracle: with test_once"):
+        report(chosen, "oracle")
+    last = select(sweep("PACS", "ERM", **options, keep="last"), "oracle")
+    assert last["step"].tolist() == [TINY["steps"] - 1]

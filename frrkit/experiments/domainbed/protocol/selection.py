@@ -72,6 +72,8 @@ def select(results: pd.DataFrame, rule: str = "training-domain") -> pd.DataFrame
     """
     check_choice("selection rule", rule, RULES)
     results = tidy_results(results)
+    if rule != "training-domain" and "protocol" in results:
+        results = results[~results["protocol"].map(already_selected).astype(bool)]
     settings = setting_columns(results)
     names = ["dataset", "algorithm", "test_env", "trial_seed"]
     choices = []
@@ -87,6 +89,11 @@ def select(results: pd.DataFrame, rule: str = "training-domain") -> pd.DataFrame
     if not choices:
         return pd.DataFrame(columns=columns)
     return pd.concat(choices)[columns].sort_values([*settings, *names], ignore_index=True)
+
+
+def already_selected(protocol: object) -> bool:
+    """Whether runs tested only training-domain validation's choice, which suits no other rule."""
+    return "test_once=True" in str(protocol) and "keep=last" not in str(protocol)
 
 
 def _best(candidates: pd.DataFrame) -> pd.DataFrame:

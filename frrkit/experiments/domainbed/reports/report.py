@@ -20,7 +20,7 @@ from frrkit.experiments.domainbed.protocol.results import (
     read_sweep,
     tidy_results,
 )
-from frrkit.experiments.domainbed.protocol.selection import RULES, select
+from frrkit.experiments.domainbed.protocol.selection import RULES, already_selected, select
 from frrkit.experiments.domainbed.reports import differences, grids
 from frrkit.experiments.domainbed.reports.comparable import Versions, check_study, rename_incomplete
 from frrkit.experiments.domainbed.reports.coverage import (
@@ -298,6 +298,8 @@ def _protocol_name(protocol: object, stand_in: object) -> str:
 
 
 def _why_unserved(rule: str, runs: pd.DataFrame) -> str:
+    if rule != "training-domain" and already_selected(runs["protocol"].iloc[0]):
+        return "with test_once, only training-domain validation's checkpoint was tested"
     if rule != "leave-one-out":
         return "no run that holds out exactly one domain has an evaluation"
     if not (runs["test_envs"].str.count(r"\+") == 1).any():
